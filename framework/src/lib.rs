@@ -1,1 +1,4 @@
 //! Trimtab.
+
+pub mod backoff;
+pub mod workqueue;

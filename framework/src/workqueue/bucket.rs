@@ -1,0 +1,73 @@
+//! A token bucket: `governor`, on tokio's clock.
+
+use std::num::NonZeroU32;
+use std::time::Duration;
+
+use governor::clock::Clock;
+use governor::middleware::NoOpMiddleware;
+use governor::state::{InMemoryState, NotKeyed};
+use governor::{Quota, RateLimiter};
+use tokio::time::Instant;
+
+/// A limit on the retries of all of a queue's keys together. The default is 10 a second, after a burst of 100.
+///
+/// This only describes the limit: each queue that is given a copy has permits of its own.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Bucket {
+    per_second: NonZeroU32,
+    burst: NonZeroU32,
+}
+
+impl Bucket {
+    /// A bucket that holds `burst` permits, starts full, and gains `per_second` each second.
+    pub const fn new(per_second: NonZeroU32, burst: NonZeroU32) -> Self {
+        Self { per_second, burst }
+    }
+}
+
+impl Default for Bucket {
+    fn default() -> Self {
+        const { Self::new(NonZeroU32::new(10).unwrap(), NonZeroU32::new(100).unwrap()) }
+    }
+}
+
+/// Hands out permits. A refusal books nothing.
+pub(crate) struct TokenBucket(RateLimiter<NotKeyed, InMemoryState, TokioClock, NoOpMiddleware<Duration>>);
+
+impl TokenBucket {
+    /// Starts with `burst` permits and gains one each `period`.
+    pub(crate) fn new(period: Duration, burst: NonZeroU32) -> Self {
+        let quota = Quota::with_period(period).unwrap_or(Quota::per_second(NonZeroU32::MAX)).allow_burst(burst);
+        Self(RateLimiter::direct_with_clock(quota, TokioClock(Instant::now())))
+    }
+
+    /// Takes a permit, or tells how long it is until the next one.
+    pub(crate) fn try_take(&self) -> Result<(), Duration> {
+        self.0.check().map_err(|refusal| refusal.wait_time_from(self.0.clock().now()))
+    }
+
+    /// Waits for a permit. `governor`'s own `until_ready` would sleep in real time.
+    #[allow(dead_code)]
+    pub(crate) async fn take(&self) {
+        while let Err(wait) = self.try_take() {
+            tokio::time::sleep(wait).await;
+        }
+    }
+}
+
+impl From<Bucket> for TokenBucket {
+    fn from(bucket: Bucket) -> Self {
+        Self::new(Duration::from_secs(1) / bucket.per_second.get(), bucket.burst)
+    }
+}
+
+/// The time since a bucket was made, as tokio sees it, so that buckets work in paused time.
+struct TokioClock(Instant);
+
+impl Clock for TokioClock {
+    type Instant = Duration;
+
+    fn now(&self) -> Duration {
+        self.0.elapsed()
+    }
+}

@@ -1,0 +1,331 @@
+//! The queue's public face: the lock around its [`State`], and the waiting.
+
+use std::fmt;
+use std::future::poll_fn;
+use std::hash::{BuildHasher, Hash};
+use std::pin::pin;
+use std::sync::Arc;
+use std::task::{Poll, Waker, ready};
+use std::time::Duration;
+
+use foldhash::fast::RandomState;
+use parking_lot::Mutex;
+use tokio::sync::Notify;
+use tokio::task::coop;
+use tokio::time::{Instant, sleep_until};
+
+use super::meter::Reading;
+use super::metrics::Source;
+use super::state::{Run, State};
+use super::waiters::Ticket;
+use super::{Add, Bucket, ExponentialLimiter, QueueMetrics, RateLimiter, Slot};
+
+/// How a [`WorkQueue`] paces retries, and where it reports.
+#[non_exhaustive]
+pub struct Settings<K> {
+    /// Each key's delay after a failure. By default it doubles from 5 ms to 5 minutes.
+    pub limiter: Box<dyn RateLimiter<K>>,
+    /// The limit on all retries together, which never holds up other adds. By default 10 a second, in bursts of 100.
+    pub bucket: Option<Bucket>,
+    /// None by default, which saves three readings of the clock per run.
+    pub metrics: Option<QueueMetrics>,
+}
+
+impl<K> Default for Settings<K> {
+    fn default() -> Self {
+        Self { limiter: Box::new(ExponentialLimiter::default()), bucket: Some(Bucket::default()), metrics: None }
+    }
+}
+
+impl<K> fmt::Debug for Settings<K> {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("Settings").field("bucket", &self.bucket).field("metrics", &self.metrics).finish_non_exhaustive()
+    }
+}
+
+/// A queue of keys `K`, each with the cause `C` of its next run. Clones share the queue.
+///
+/// The [module's documentation](super) has the rules and an example.
+pub struct WorkQueue<K, C = ()> {
+    shared: Arc<Shared<K, C>>,
+}
+
+struct Shared<K, C> {
+    state: Mutex<State<K, C>>,
+    /// Outside the lock, so that keys are hashed before it is taken.
+    hasher: RandomState,
+    /// Ends the waits of `shut_down_with_drain`.
+    drain_over: Notify,
+}
+
+impl<K, C> Shared<K, C> {
+    /// Changes the state, then wakes a worker if the new state needs one. Every change goes through here, so none can
+    /// forget to.
+    #[inline]
+    fn change<T>(&self, change: impl FnOnce(&mut State<K, C>) -> T) -> T {
+        let mut state = self.state.lock();
+        let result = change(&mut state);
+        let waker = state.wake_one();
+        drop(state);
+        if let Some(waker) = waker {
+            waker.wake();
+        }
+        result
+    }
+}
+
+impl<K: Send, C: Send> Source for Shared<K, C> {
+    fn read(&self) -> Option<Reading> {
+        self.change(State::reading)
+    }
+}
+
+impl<K, C> WorkQueue<K, C>
+where
+    K: Hash + Eq + Clone + Send + Sync + 'static,
+    C: Send + 'static,
+{
+    /// An empty queue with the default [`Settings`].
+    pub fn new() -> Self {
+        Self::with_settings(Settings::default())
+    }
+
+    /// An empty queue. Only [`get`](Self::get) needs a tokio runtime.
+    pub fn with_settings(settings: Settings<K>) -> Self {
+        let Settings { limiter, bucket, metrics } = settings;
+        let shared = Arc::new(Shared {
+            state: Mutex::new(State::new(limiter, bucket, metrics.is_some())),
+            hasher: RandomState::default(),
+            drain_over: Notify::new(),
+        });
+        if let Some(metrics) = metrics {
+            metrics.attach(Arc::<Shared<K, C>>::downgrade(&shared));
+        }
+        Self { shared }
+    }
+
+    /// Marks `key` dirty and cancels its timer. A key that is dirty already keeps its place.
+    pub fn add(&self, key: K)
+    where
+        C: Default,
+    {
+        self.add_with(key, Add::new(C::default()));
+    }
+
+    /// Adds `key` after `delay`. The earliest of a key's deadlines wins, and a dirty key is not postponed.
+    pub fn add_after(&self, key: K, delay: Duration)
+    where
+        C: Default,
+    {
+        self.add_with(key, Add::new(C::default()).after(delay));
+    }
+
+    /// Counts a failure of `key`, and adds it once the [limiter and the bucket](Settings) allow.
+    ///
+    /// The count takes memory until [`forget`](Self::forget) is called.
+    pub fn add_rate_limited(&self, key: K)
+    where
+        C: Default,
+    {
+        self.add_with(key, Add::new(C::default()).rate_limited());
+    }
+
+    /// Adds `key` with a cause, a priority or a delay. If that raises the priority of a key in line, it moves to the
+    /// back of its new level.
+    #[inline]
+    pub fn add_with(&self, key: K, add: Add<C>) {
+        let hash = self.shared.hasher.hash_one(&key);
+        self.shared.change(|state| state.add(hash, key, add));
+    }
+
+    /// Clears the failures of `key`. It keeps its place in line, or its timer.
+    pub fn forget(&self, key: &K) {
+        let hash = self.shared.hasher.hash_one(key);
+        self.shared.change(|state| state.forget(hash, key));
+    }
+
+    /// The failures of `key` since it was last [forgotten](Self::forget).
+    pub fn num_requeues(&self, key: &K) -> u32 {
+        let hash = self.shared.hasher.hash_one(key);
+        self.shared.state.lock().failures(hash, key)
+    }
+
+    /// Waits for a key. Returns `None` once the queue is shut down.
+    ///
+    /// It is safe to cancel: dropping the future loses neither a key nor another worker's wake-up.
+    pub async fn get(&self) -> Option<Item<K, C>> {
+        let mut wait = Wait { shared: &self.shared, ticket: None };
+        let mut alarm = pin!(None);
+        poll_fn(|cx| {
+            // A worker that always finds a key must still let other tasks run.
+            let budget = ready!(coop::poll_proceed(cx));
+            loop {
+                match wait.take_or_park(cx.waker()) {
+                    Turn::Over(taken) => {
+                        budget.made_progress();
+                        return Poll::Ready(taken.map(|taken| self.item(taken)));
+                    }
+                    Turn::Parked { alarm_at } => alarm.set(alarm_at.map(sleep_until)),
+                }
+                match alarm.as_mut().as_pin_mut() {
+                    Some(alarm) => ready!(alarm.poll(cx)),
+                    None => return Poll::Pending,
+                }
+            }
+        })
+        .await
+    }
+
+    /// Takes a key if one is in line.
+    pub fn try_get(&self) -> Option<Item<K, C>> {
+        self.shared.change(State::take).map(|taken| self.item(taken))
+    }
+
+    /// The number of keys in line. Held and delayed keys do not count.
+    pub fn len(&self) -> usize {
+        self.shared.change(State::len)
+    }
+
+    /// Whether no key is in line.
+    pub fn is_empty(&self) -> bool {
+        self.len() == 0
+    }
+
+    /// Drops all waiting and delayed keys, ignores later adds, and makes every [`get`](Self::get) return `None`.
+    ///
+    /// It also ends the wait of any [`shut_down_with_drain`](Self::shut_down_with_drain).
+    pub fn shut_down(&self) {
+        self.shared.change(State::shut_down).into_iter().for_each(Waker::wake);
+        self.shared.drain_over.notify_waiters();
+    }
+
+    /// Shuts down, then waits until no key is held.
+    pub async fn shut_down_with_drain(&self) {
+        // Made first, so that it hears of a last item that is dropped right after the check.
+        let drain_over = self.shared.drain_over.notified();
+        let (wakers, drained) = self.shared.change(|state| (state.shut_down(), state.is_drained()));
+        wakers.into_iter().for_each(Waker::wake);
+        if !drained {
+            drain_over.await;
+        }
+    }
+
+    /// Whether the queue was shut down.
+    pub fn is_shut_down(&self) -> bool {
+        self.shared.state.lock().is_shut_down()
+    }
+
+    fn item(&self, (slot, key, run): (Slot, K, Run<C>)) -> Item<K, C> {
+        Item { shared: self.shared.clone(), slot, key, run }
+    }
+}
+
+impl<K, C> Default for WorkQueue<K, C>
+where
+    K: Hash + Eq + Clone + Send + Sync + 'static,
+    C: Send + 'static,
+{
+    fn default() -> Self {
+        Self::new()
+    }
+}
+
+impl<K, C> Clone for WorkQueue<K, C> {
+    fn clone(&self) -> Self {
+        Self { shared: self.shared.clone() }
+    }
+}
+
+impl<K, C> fmt::Debug for WorkQueue<K, C> {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("WorkQueue").finish_non_exhaustive()
+    }
+}
+
+/// One call to `get`. Dropping it gives up its place among the waiters.
+struct Wait<'a, K, C> {
+    shared: &'a Shared<K, C>,
+    ticket: Option<Ticket>,
+}
+
+enum Turn<T> {
+    /// With a key, or without one after a shutdown.
+    Over(Option<T>),
+    Parked {
+        alarm_at: Option<Instant>,
+    },
+}
+
+impl<K: Eq + Clone + 'static, C> Wait<'_, K, C> {
+    /// Looks and parks under one lock, so that neither an add nor a shutdown can slip in between.
+    #[inline]
+    fn take_or_park(&mut self, waker: &Waker) -> Turn<(Slot, K, Run<C>)> {
+        self.shared.change(|state| {
+            if let Some(ticket) = self.ticket.take() {
+                state.unpark(ticket);
+            }
+            let taken = state.take();
+            if taken.is_some() || state.is_shut_down() {
+                return Turn::Over(taken);
+            }
+            let (ticket, alarm_at) = state.park(waker);
+            self.ticket = Some(ticket);
+            Turn::Parked { alarm_at }
+        })
+    }
+}
+
+impl<K, C> Drop for Wait<'_, K, C> {
+    fn drop(&mut self) {
+        if let Some(ticket) = self.ticket {
+            self.shared.change(|state| state.unpark(ticket));
+        }
+    }
+}
+
+/// A worker's hold on a key. Nobody else gets the key until this is dropped, which is client-go's `Done`, so neither a
+/// panic nor a cancellation can strand it.
+#[must_use = "dropping an item ends its run"]
+pub struct Item<K, C = ()> {
+    shared: Arc<Shared<K, C>>,
+    slot: Slot,
+    key: K,
+    run: Run<C>,
+}
+
+impl<K, C> Item<K, C> {
+    /// The key to work on.
+    pub fn key(&self) -> &K {
+        &self.key
+    }
+
+    /// Why it was queued. See [`Add::new`].
+    pub fn cause(&self) -> &C {
+        &self.run.cause
+    }
+
+    /// The highest priority among the adds that led to this run.
+    pub fn priority(&self) -> i32 {
+        self.run.priority
+    }
+}
+
+impl<K, C> Drop for Item<K, C> {
+    #[inline]
+    fn drop(&mut self) {
+        let drained = self.shared.change(|state| {
+            state.done(self.slot);
+            state.is_drained()
+        });
+        if drained {
+            self.shared.drain_over.notify_waiters();
+        }
+    }
+}
+
+impl<K: fmt::Debug, C: fmt::Debug> fmt::Debug for Item<K, C> {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let (key, cause, priority) = (self.key(), self.cause(), self.priority());
+        f.debug_struct("Item").field("key", key).field("cause", cause).field("priority", &priority).finish()
+    }
+}
