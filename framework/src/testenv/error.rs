@@ -1,0 +1,64 @@
+use std::path::PathBuf;
+use std::{fmt, io};
+
+const BY_HAND: &str = "or set KUBEBUILDER_ASSETS to a folder that holds etcd and kube-apiserver";
+
+/// Why a control plane could not be installed, started or prepared.
+#[derive(thiserror::Error)]
+#[non_exhaustive]
+pub enum Error {
+    /// `KUBEBUILDER_ASSETS` names a folder that lacks a program.
+    #[error("KUBEBUILDER_ASSETS is {}, which holds no executable {program}; correct the variable, or unset it to have the control plane installed", folder.display())]
+    Assets {
+        /// The variable's value.
+        folder: PathBuf,
+        /// What is missing.
+        program: &'static str,
+    },
+    /// The programs were not found, and every way to install them failed.
+    #[error("cannot install etcd and kube-apiserver:\n- {}\nFix that, {BY_HAND}.", failures.join("\n- "))]
+    Install {
+        /// What went wrong with each way.
+        failures: Vec<String>,
+    },
+    /// A program ended early, or never became ready.
+    #[error("{program} {what}; its log ends:\n{log}")]
+    Process {
+        /// The program's path.
+        program: String,
+        /// What it did.
+        what: String,
+        /// The last lines it wrote.
+        log: String,
+    },
+    /// The API server refused a request, or did not act on it.
+    #[error("cannot {action}: {reason}")]
+    Request {
+        /// What was attempted.
+        action: String,
+        /// The server's answer.
+        reason: String,
+    },
+    /// A file, socket or process could not be made.
+    #[error("cannot {action}: {cause}")]
+    Io {
+        /// What was attempted.
+        action: String,
+        /// The system's answer.
+        cause: io::Error,
+    },
+}
+
+impl Error {
+    /// For `map_err`.
+    pub(super) fn io(action: impl Into<String>) -> impl FnOnce(io::Error) -> Self {
+        |cause| Self::Io { action: action.into(), cause }
+    }
+}
+
+/// Tests `unwrap` this error, and a log's tail is unreadable as one escaped string.
+impl fmt::Debug for Error {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        fmt::Display::fmt(self, f)
+    }
+}
