@@ -1,0 +1,105 @@
+use std::ops::Deref;
+use std::sync::atomic::{AtomicUsize, Ordering};
+
+use k8s_openapi::api::core::v1::Namespace;
+use kube_client::Api;
+use kube_client::discovery::{Scope, pinned_kind};
+use kube_core::params::{ListParams, Patch, PatchParams};
+use kube_core::{DynamicObject, GroupVersionKind};
+use serde_json::{Value, json};
+use trimtab::testenv::{Login, Settings, TestEnv, eventually};
+
+use super::{Launch, Process, trimtab};
+
+/// A control plane with what `trimtab crds` prints, and the namespace `trimtab-system`.
+pub(crate) struct Cluster {
+    env: TestEnv,
+    operators: AtomicUsize,
+}
+
+impl Cluster {
+    pub(crate) async fn start() -> Self {
+        Self::start_with(Settings::default()).await
+    }
+
+    pub(crate) async fn start_with(settings: Settings) -> Self {
+        let cluster = Self::without_crds(settings).await;
+        cluster.install_our_crds().await;
+        cluster
+    }
+
+    pub(crate) async fn without_crds(settings: Settings) -> Self {
+        let cluster = Self { env: TestEnv::start_with(settings).await.unwrap(), operators: AtomicUsize::new(0) };
+        cluster.apply("{apiVersion: v1, kind: Namespace, metadata: {name: trimtab-system}}").await;
+        cluster
+    }
+
+    pub(crate) async fn install_our_crds(&self) {
+        let crds = Process::spawn(trimtab().arg("crds"));
+        assert!(crds.exited().await.success());
+        self.install_crds(serde_saphyr::from_multiple(&crds.stdout()).unwrap()).await.unwrap();
+    }
+
+    /// An administrator's client, for the calling test's runtime alone.
+    pub(crate) fn kube(&self) -> kube_client::Client {
+        self.config().try_into().unwrap()
+    }
+
+    /// Applies YAML documents, as `kubectl apply --server-side --force-conflicts` does.
+    pub(crate) async fn apply(&self, yaml: &str) {
+        self.try_apply(yaml).await.unwrap_or_else(|error| panic!("{error}, applying:\n{yaml}"));
+    }
+
+    pub(crate) async fn try_apply(&self, yaml: &str) -> Result<(), kube_client::Error> {
+        let client = self.kube();
+        for document in serde_saphyr::from_multiple::<Value>(yaml).unwrap() {
+            let object: DynamicObject = serde_json::from_value(document).unwrap();
+            let kind = GroupVersionKind::try_from(object.types.as_ref().unwrap()).unwrap();
+            let (resource, capabilities) = pinned_kind(&client, &kind).await?;
+            let namespace = object.metadata.namespace.as_deref().unwrap_or("default");
+            let api: Api<DynamicObject> = match capabilities.scope {
+                Scope::Cluster => Api::all_with(client.clone(), &resource),
+                Scope::Namespaced => Api::namespaced_with(client.clone(), namespace, &resource),
+            };
+            let name = object.metadata.name.as_ref().unwrap();
+            api.patch(name, &PatchParams::apply("e2e").force(), &Patch::Apply(&object)).await?;
+        }
+        Ok(())
+    }
+
+    /// `trimtab run` against this cluster, with all rights and a user of its own, by which its requests are known.
+    pub(crate) async fn operator(&self) -> Launch {
+        let name = format!("operator-{}", self.operators.fetch_add(1, Ordering::Relaxed));
+        let login = self.service_account("trimtab-system", &name).await.unwrap();
+        self.make_admin(&login).await;
+        Launch::beside(self).env("KUBECONFIG", login.kubeconfig()).known_as(login.user())
+    }
+
+    /// Binds `cluster-admin` to the user, and waits until the server honours that.
+    pub(crate) async fn make_admin(&self, login: &Login) {
+        let binding = json!({
+            "apiVersion": "rbac.authorization.k8s.io/v1",
+            "kind": "ClusterRoleBinding",
+            "metadata": {"name": login.user()},
+            "roleRef": {"kind": "ClusterRole", "name": "cluster-admin"},
+            "subjects": [{"kind": "User", "name": login.user()}],
+        });
+        self.apply(&binding.to_string()).await;
+        // Asking by impersonation keeps these requests out of the user's own record.
+        let mut config = self.config();
+        config.auth_info.impersonate = Some(login.user().to_owned());
+        let namespaces = Api::<Namespace>::all(config.try_into().unwrap());
+        eventually("the binding to take effect", || async {
+            namespaces.list(&ListParams::default().limit(1)).await.ok()
+        })
+        .await;
+    }
+}
+
+impl Deref for Cluster {
+    type Target = TestEnv;
+
+    fn deref(&self) -> &TestEnv {
+        &self.env
+    }
+}

@@ -1,0 +1,135 @@
+use std::ffi::OsStr;
+use std::future::ready;
+use std::ops::Deref;
+use std::process::Command;
+use std::time::Duration;
+
+use trimtab::testenv::{Port, Request, TestEnv, eventually};
+
+use super::{Process, trimtab};
+
+/// `trimtab run`, not yet started, with its metrics and probes on free loopback ports.
+pub(crate) struct Launch {
+    command: Command,
+    metrics: Port,
+    probes: Port,
+    user: Option<String>,
+}
+
+impl Launch {
+    /// With no kubeconfig. The addresses are set by variable, so that a test's flags override them.
+    pub(crate) fn new() -> Self {
+        let (metrics, probes) = (Port::reserve().unwrap(), Port::reserve().unwrap());
+        let mut command = trimtab();
+        command.arg("run");
+        command.env("TRIMTAB_METRICS_BIND_ADDRESS", metrics.address().to_string());
+        command.env("TRIMTAB_HEALTH_PROBE_BIND_ADDRESS", probes.address().to_string());
+        Self { command, metrics, probes, user: None }
+    }
+
+    /// With no kubeconfig, and bound to die with `env`.
+    pub(crate) fn beside(env: &TestEnv) -> Self {
+        let mut launch = Self::new();
+        env.supervise(&mut launch.command);
+        launch
+    }
+
+    pub(super) fn known_as(self, user: &str) -> Self {
+        Self { user: Some(user.to_owned()), ..self }
+    }
+
+    pub(crate) fn args(mut self, args: impl IntoIterator<Item = impl AsRef<OsStr>>) -> Self {
+        self.command.args(args);
+        self
+    }
+
+    pub(crate) fn env(mut self, name: &str, value: impl AsRef<OsStr>) -> Self {
+        self.command.env(name, value);
+        self
+    }
+
+    pub(crate) fn spawn(mut self) -> Operator {
+        let process = Process::spawn(&mut self.command);
+        Operator { process, metrics: self.metrics, probes: self.probes, user: self.user }
+    }
+
+    /// Spawns it and waits until it is ready.
+    pub(crate) async fn start(self) -> Operator {
+        let operator = self.spawn();
+        operator.ready().await;
+        operator
+    }
+}
+
+/// A running `trimtab run`.
+pub(crate) struct Operator {
+    process: Process,
+    metrics: Port,
+    probes: Port,
+    user: Option<String>,
+}
+
+impl Operator {
+    pub(crate) async fn ready(&self) {
+        self.answers("/readyz").await;
+    }
+
+    /// Waits until a probe answers 200.
+    pub(crate) async fn answers(&self, path: &str) {
+        eventually(&format!("200 from {path}"), || {
+            assert_eq!(self.status(), None, "the operator ended");
+            ready((self.probe(path) == Some(200)).then_some(()))
+        })
+        .await;
+    }
+
+    /// The status of a probe, or `None` if nothing listens.
+    pub(crate) fn probe(&self, path: &str) -> Option<u16> {
+        get(&self.probes, path).map(|(status, _)| status)
+    }
+
+    /// The text of `/metrics`.
+    pub(crate) fn metrics(&self) -> String {
+        let (status, text) = get(&self.metrics, "/metrics").expect("the metrics server answers");
+        assert_eq!(status, 200);
+        text
+    }
+
+    /// The sum of the series called `name` that have all of `labels`, or `None` if there is none.
+    pub(crate) fn metric(&self, name: &str, labels: &[(&str, &str)]) -> Option<f64> {
+        let wanted = |series: &str| {
+            let (found, rest) = series.split_once('{').unwrap_or((series, ""));
+            let has = |pair: String| rest.split([',', '}']).any(|found| found == pair);
+            found == name && labels.iter().all(|(label, value)| has(format!("{label}=\"{value}\"")))
+        };
+        let text = self.metrics();
+        let samples = text.lines().filter_map(|line| line.rsplit_once(' ')).filter(|(series, _)| wanted(series));
+        samples.map(|(_, value)| value.parse::<f64>().unwrap()).reduce(|sum, value| sum + value)
+    }
+
+    /// What this process, and no other, has asked of the API server.
+    pub(crate) fn requests(&self, env: &TestEnv) -> Vec<Request> {
+        let user = self.user.as_ref().expect("only an operator from `Cluster::operator` has a user of its own");
+        env.requests().into_iter().filter(|request| request.user == *user).collect()
+    }
+
+    /// Those of its requests that asked for a change, events and refused ones included.
+    pub(crate) fn writes(&self, env: &TestEnv) -> Vec<Request> {
+        self.requests(env).into_iter().filter(Request::is_write).collect()
+    }
+}
+
+impl Deref for Operator {
+    type Target = Process;
+
+    fn deref(&self) -> &Process {
+        &self.process
+    }
+}
+
+fn get(port: &Port, path: &str) -> Option<(u16, String)> {
+    let config = ureq::Agent::config_builder().proxy(None).http_status_as_error(false);
+    let agent = config.timeout_global(Some(Duration::from_secs(30))).build().new_agent();
+    let mut response = agent.get(format!("http://{}{path}", port.address())).call().ok()?;
+    Some((response.status().as_u16(), response.body_mut().read_to_string().ok()?))
+}

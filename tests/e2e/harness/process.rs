@@ -1,0 +1,95 @@
+use std::fs::File;
+use std::future::ready;
+use std::os::unix::fs::FileExt;
+use std::process::{Child, Command, ExitStatus, Stdio};
+use std::sync::Mutex;
+
+use rustix::process::{Pid, Signal, kill_process};
+use trimtab::testenv::eventually;
+
+/// The binary, with an environment that leads to no cluster and sets no flag.
+pub(crate) fn trimtab() -> Command {
+    let mut command = Command::new(env!("CARGO_BIN_EXE_trimtab"));
+    command.env_clear().env("HOME", "/nonexistent").envs(std::env::var_os("PATH").map(|path| ("PATH", path)));
+    command
+}
+
+/// A running command whose output is kept. Dropping it kills it, and shows its output if the test is failing.
+pub(crate) struct Process {
+    child: Mutex<Child>,
+    stdout: File,
+    stderr: File,
+}
+
+impl Process {
+    pub(crate) fn spawn(command: &mut Command) -> Self {
+        let (stdout, stderr) = (tempfile::tempfile().unwrap(), tempfile::tempfile().unwrap());
+        command.stdin(Stdio::null()).stdout(stdout.try_clone().unwrap()).stderr(stderr.try_clone().unwrap());
+        Self { child: Mutex::new(command.spawn().unwrap()), stdout, stderr }
+    }
+
+    pub(crate) fn pid(&self) -> Pid {
+        Pid::from_child(&self.child.lock().unwrap())
+    }
+
+    pub(crate) fn stdout(&self) -> String {
+        contents(&self.stdout)
+    }
+
+    /// Its standard error so far.
+    pub(crate) fn logs(&self) -> String {
+        contents(&self.stderr)
+    }
+
+    /// Waits for a line of its standard error that contains `text`.
+    pub(crate) async fn logged(&self, text: &str) -> String {
+        eventually(&format!("a log line with {text:?}"), || {
+            let status = self.status();
+            let line =
+                self.logs().split_inclusive('\n').find(|it| it.ends_with('\n') && it.contains(text)).map(Into::into);
+            assert!(line.is_some() || status.is_none(), "the process ended without logging {text:?}");
+            ready(line)
+        })
+        .await
+    }
+
+    /// `None` while it runs.
+    pub(crate) fn status(&self) -> Option<ExitStatus> {
+        self.child.lock().unwrap().try_wait().unwrap()
+    }
+
+    pub(crate) async fn exited(&self) -> ExitStatus {
+        eventually("the process to end", || ready(self.status())).await
+    }
+
+    pub(crate) fn signal(&self, signal: Signal) {
+        assert_eq!(self.status(), None, "the process has already ended");
+        kill_process(self.pid(), signal).unwrap();
+    }
+
+    /// Sends SIGTERM, and checks that it ends with status 0.
+    pub(crate) async fn stop(&self) {
+        self.signal(Signal::TERM);
+        assert_eq!(self.exited().await.code(), Some(0));
+    }
+}
+
+impl Drop for Process {
+    fn drop(&mut self) {
+        let child = self.child.get_mut().unwrap_or_else(|poisoned| poisoned.into_inner());
+        let _ = child.kill();
+        let _ = child.wait();
+        if std::thread::panicking() {
+            let output = self.stdout() + &self.logs();
+            let lines: Vec<_> = output.lines().collect();
+            eprintln!("The output of trimtab ends:\n{}", lines[lines.len().saturating_sub(60)..].join("\n"));
+        }
+    }
+}
+
+/// Reads by position, since the child shares the file's offset.
+fn contents(file: &File) -> String {
+    let mut bytes = vec![0; file.metadata().unwrap().len() as usize];
+    file.read_exact_at(&mut bytes, 0).unwrap();
+    String::from_utf8_lossy(&bytes).into_owned()
+}

@@ -1,0 +1,4 @@
+//! The `trimtab` binary against a real etcd and kube-apiserver.
+
+#[allow(dead_code)]
+mod harness;
