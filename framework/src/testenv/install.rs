@@ -4,7 +4,7 @@
 //! lets one process do the work while the others wait for it.
 
 use std::fs::{self, File, TryLockError};
-use std::io::{self, Write};
+use std::io;
 use std::path::Path;
 use std::process::Command;
 
@@ -26,7 +26,8 @@ pub(super) fn cached(search: &Search) -> Result<Programs, Error> {
     if let Ok(programs) = programs_in(&home) {
         return Ok(programs);
     }
-    let _lock = lock(cache).map_err(|error| Error::Install {
+    let announce = search.announce;
+    let _lock = lock(cache, announce).map_err(|error| Error::Install {
         failures: vec![format!("cannot write to {} (XDG_CACHE_HOME moves it): {error}", cache.display())],
     })?;
     if let Ok(programs) = programs_in(&home) {
@@ -59,7 +60,7 @@ fn programs_in(prefix: &Path) -> Result<Programs, String> {
     Programs::find(&[prefix.join("bin")]).map_err(|program| format!("the installation holds no {program}"))
 }
 
-fn lock(cache: &Path) -> io::Result<File> {
+fn lock(cache: &Path, announce: fn(&str)) -> io::Result<File> {
     fs::create_dir_all(cache)?;
     let file = File::create(cache.join("install.lock"))?;
     match file.try_lock() {
@@ -101,9 +102,4 @@ fn create_environment(conda: &Path, sandbox: &Sandbox, prefix: &Path) -> Result<
     command.args(["create", "--yes", "--quiet", "--override-channels", "--channel", "conda-forge", "--prefix"]);
     command.arg(prefix).args(PACKAGES);
     sandbox.spawn(command).and_then(|process| process.finish()).map_err(|error| error.to_string())
-}
-
-/// Not `eprintln!`, which the test harness holds back: a long wait would go unexplained.
-fn announce(message: &str) {
-    let _ = writeln!(io::stderr(), "{message}");
 }

@@ -1,6 +1,7 @@
 //! Finding the control plane's programs.
 
 use std::env;
+use std::io::{self, Write};
 use std::os::unix::fs::PermissionsExt;
 use std::path::{self, Path, PathBuf};
 
@@ -37,6 +38,8 @@ pub(super) struct Search {
     pub(super) path: Vec<PathBuf>,
     pub(super) cache: Option<PathBuf>,
     pub(super) archive: Option<Archive>,
+    /// Tells the user of a step that takes a while.
+    pub(super) announce: fn(&str),
 }
 
 impl Search {
@@ -49,6 +52,8 @@ impl Search {
             path: variable("PATH").map(|path| env::split_paths(&path).collect()).unwrap_or_default(),
             cache: cache.or_else(|| Some(env::home_dir()?.join(in_home))).map(|cache| cache.join("trimtab")),
             archive: Archive::for_this_machine(),
+            // Not `eprintln!`, which the test harness holds back: a long wait would go unexplained.
+            announce: |message| drop(writeln!(io::stderr(), "{message}")),
         }
     }
 
