@@ -1,6 +1,16 @@
 //! Trimtab.
 
 pub mod backoff;
+pub mod client;
+pub mod condition;
+pub mod delta_fifo;
+pub mod finalizer;
+pub mod object;
+pub mod owner;
+pub mod store;
 #[cfg(feature = "testenv")]
 pub mod testenv;
+pub mod wire;
 pub mod workqueue;
+
+pub use object::{Entry, Kind, Metadata, Object, ObjectKey, Scope, Typed, Undecodable};

@@ -47,7 +47,6 @@ impl TokenBucket {
     }
 
     /// Waits for a permit. `governor`'s own `until_ready` would sleep in real time.
-    #[allow(dead_code)]
     pub(crate) async fn take(&self) {
         while let Err(wait) = self.try_take() {
             tokio::time::sleep(wait).await;

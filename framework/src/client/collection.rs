@@ -1,0 +1,118 @@
+//! List and watch requests for the objects of one kind, in one namespace or in all.
+
+use bytes::BytesMut;
+use futures_util::{Stream, stream};
+use kube_core::{
+    Request,
+    params::{ListParams, WatchParams},
+};
+use tokio_util::codec;
+
+use super::{
+    Client, Error,
+    send::{Reply, Retry},
+};
+use crate::{
+    object::{Kind, Object, Scope},
+    wire::{Decoded, Decoder, ListCodec, ListPiece, Malformed, Page, WatchCodec, WatchEvent},
+};
+
+/// A buffer that one huge object stretched past this is let go of.
+const MAX_IDLE_BUFFER: usize = 256 << 10;
+
+pub(crate) struct Collection {
+    client: Client,
+    request: Request,
+    scope: Scope,
+    keep_managed_fields: bool,
+}
+
+impl Collection {
+    pub(crate) fn new(client: Client, kind: &Kind, namespace: Option<&str>, scope: &Scope) -> Self {
+        let request = Request::new(kind.url_path(namespace));
+        Self { client, request, scope: scope.clone(), keep_managed_fields: false }
+    }
+
+    pub(crate) fn keep_managed_fields(self, keep: bool) -> Self {
+        Self { keep_managed_fields: keep, ..self }
+    }
+
+    /// One page of a consistent list: no resourceVersion is sent, so no lagging server can answer with the past.
+    pub(crate) async fn page<K: Object>(
+        &self,
+        limit: Option<u32>,
+        continue_token: Option<String>,
+        each: &mut (dyn FnMut(Decoded<K>) + Send),
+    ) -> Result<Page, Error> {
+        let mut params = ListParams::default();
+        (params.label_selector, params.field_selector) = (self.scope.label_selector(), self.scope.field_selector());
+        (params.limit, params.continue_token) = (limit, continue_token);
+        let request = if K::metadata_only() { self.request.list_metadata(&params) } else { self.request.list(&params) };
+        let allowed = self.client.settings.request_timeout.saturating_mul(2);
+        let reply = self.client.send(request.map_err(Error::request)?, allowed, Retry::WhenAsked).await?;
+        let mut pieces = Framed::new(reply, ListCodec::new(Decoder::new(self.keep_managed_fields)));
+        loop {
+            match pieces.next().await? {
+                Some(ListPiece::Item(item)) => each(item),
+                Some(ListPiece::End(page)) => return Ok(page),
+                None => return Err(Malformed("it is not a complete list").into()),
+            }
+        }
+    }
+
+    /// A watch from a resourceVersion; from none, a streaming list.
+    pub(crate) async fn watch<K: Object>(
+        &self,
+        from: Option<&str>,
+        timeout_seconds: u32,
+    ) -> Result<impl Stream<Item = Result<WatchEvent<K>, Error>> + Send + use<K>, Error> {
+        let params = WatchParams {
+            label_selector: self.scope.label_selector(),
+            field_selector: self.scope.field_selector(),
+            timeout: Some(timeout_seconds),
+            bookmarks: true,
+            send_initial_events: from.is_none(),
+        };
+        let from = from.unwrap_or_default();
+        let request = match K::metadata_only() {
+            true => self.request.watch_metadata(&params, from),
+            false => self.request.watch(&params, from),
+        };
+        let allowed = self.client.settings.request_timeout;
+        let reply = self.client.send(request.map_err(Error::request)?, allowed, Retry::WhenAsked).await?;
+        let events = Framed::new(reply.without_deadline(), WatchCodec::new(Decoder::new(self.keep_managed_fields)));
+        Ok(stream::try_unfold(events, |mut events| async { Ok(events.next().await?.map(|event| (event, events))) }))
+    }
+}
+
+/// Feeds a reply's chunks to a codec.
+struct Framed<C> {
+    reply: Reply,
+    codec: C,
+    buffer: BytesMut,
+    peak: usize,
+}
+
+impl<C: codec::Decoder<Error = Malformed>> Framed<C> {
+    fn new(reply: Reply, codec: C) -> Self {
+        Self { reply, codec, buffer: BytesMut::new(), peak: 0 }
+    }
+
+    async fn next(&mut self) -> Result<Option<C::Item>, Error> {
+        // A long list that has already arrived would otherwise keep the thread from every other task.
+        tokio::task::coop::consume_budget().await;
+        loop {
+            if let Some(item) = self.codec.decode(&mut self.buffer)? {
+                return Ok(Some(item));
+            }
+            if self.buffer.is_empty() && self.peak > MAX_IDLE_BUFFER {
+                (self.buffer, self.peak) = (BytesMut::new(), 0);
+            }
+            match self.reply.chunk().await? {
+                Some(chunk) => self.buffer.extend_from_slice(&chunk),
+                None => return Ok(self.codec.decode_eof(&mut self.buffer)?),
+            }
+            self.peak = self.peak.max(self.buffer.len());
+        }
+    }
+}

@@ -1,0 +1,218 @@
+use std::{path::PathBuf, time::Duration};
+
+use kube_core::Status;
+
+use crate::{object::Undecodable, wire::Malformed};
+
+/// Why a request failed.
+#[derive(Clone, Debug, thiserror::Error)]
+#[non_exhaustive]
+pub enum Error {
+    /// The server refused it.
+    #[error("the API server answered {}: {}", .0.code, .0.message)]
+    Api(Box<Status>),
+    /// No connection could be made, so nothing was sent.
+    #[error("cannot connect to the API server: {0}")]
+    Connect(String),
+    /// The connection broke. A write may or may not have been applied.
+    #[error("the connection to the API server failed: {0}")]
+    Transport(String),
+    /// The deadline passed. A write may or may not have been applied.
+    #[error("the API server did not answer within {0:?}")]
+    Timeout(Duration),
+    /// The credentials could not be renewed, so nothing was sent.
+    #[error("cannot get credentials for the API server: {0}")]
+    Credentials(String),
+    /// The reply is not what an API server sends.
+    #[error("cannot read the API server's reply: {0}")]
+    Malformed(String),
+    /// The reply's object does not fit the Rust type. A write has been applied.
+    #[error(transparent)]
+    Undecodable(#[from] Undecodable),
+    /// The request makes no sense, and was not sent.
+    #[error("cannot make the request: {0}")]
+    Request(String),
+}
+
+impl Error {
+    /// The server's refusal, if it is one.
+    pub fn status(&self) -> Option<&Status> {
+        match self {
+            Self::Api(status) => Some(status),
+            _ => None,
+        }
+    }
+
+    /// The refusal's HTTP status code.
+    pub fn code(&self) -> Option<u16> {
+        self.status().map(|status| status.code)
+    }
+
+    /// Whether the object, its namespace or its kind does not exist.
+    pub fn is_not_found(&self) -> bool {
+        self.code() == Some(404)
+    }
+
+    /// Whether the object changed since it was read, or a precondition failed.
+    pub fn is_conflict(&self) -> bool {
+        self.code() == Some(409) && !self.is_already_exists()
+    }
+
+    /// Whether a create found the name taken.
+    pub fn is_already_exists(&self) -> bool {
+        self.status().is_some_and(Status::is_already_exists)
+    }
+
+    /// Whether the refusal lists this cause, such as `NamespaceTerminating`.
+    pub fn has_cause(&self, reason: &str) -> bool {
+        let details = self.status().and_then(|status| status.details.as_ref());
+        details.is_some_and(|details| details.causes.iter().any(|cause| cause.reason == reason))
+    }
+
+    /// Whether no answer came.
+    pub fn is_transport(&self) -> bool {
+        matches!(self, Self::Connect(_) | Self::Transport(_) | Self::Timeout(_))
+    }
+
+    /// How long the server asked to be left alone, in its header or its body.
+    pub fn retry_after(&self) -> Option<Duration> {
+        let seconds = self.status()?.details.as_ref()?.retry_after_seconds;
+        (seconds > 0).then(|| Duration::from_secs(seconds.into()))
+    }
+
+    /// Whether the server no longer remembers the resourceVersion or the continue token.
+    pub(crate) fn is_expired(&self) -> bool {
+        self.status().is_some_and(|status| status.code == 410 || matches!(&*status.reason, "Expired" | "Gone"))
+    }
+
+    /// Whether the server has not reached the resourceVersion that was asked for.
+    pub(crate) fn is_version_too_large(&self) -> bool {
+        self.has_cause("ResourceVersionTooLarge")
+            || self.status().is_some_and(|status| {
+                let causes = status.details.iter().flat_map(|details| &details.causes).map(|cause| &cause.message);
+                causes.chain([&status.message]).any(|message| message.contains("Too large resource version"))
+            })
+    }
+
+    /// What someone who runs the program can do about it, if that is the same for every request.
+    pub(crate) fn advice(&self) -> Option<&'static str> {
+        match self {
+            Self::Connect(cause) if cause.contains("certificate") => {
+                Some("Check the cluster's certificate authority and server name in the kubeconfig")
+            }
+            Self::Connect(_) | Self::Timeout(_) => {
+                Some("Check that the cluster is running, and that the kubeconfig's server and proxy are right")
+            }
+            Self::Credentials(_) => Some("Check the user's token file or exec plugin in the kubeconfig"),
+            Self::Api(status) if status.code == 401 => {
+                Some("The credentials are wrong or have expired: log in again, or fix the user in the kubeconfig")
+            }
+            _ => None,
+        }
+    }
+
+    pub(super) fn request(error: impl std::error::Error) -> Self {
+        Self::Request(error.to_string())
+    }
+
+    pub(super) fn from_kube(error: kube_client::Error) -> Self {
+        let is_connect = |cause: &(dyn std::error::Error + 'static)| {
+            cause.downcast_ref().is_some_and(hyper_util::client::legacy::Error::is_connect)
+                || cause.downcast_ref().map(std::io::Error::kind) == Some(std::io::ErrorKind::ConnectionRefused)
+        };
+        match error {
+            kube_client::Error::Api(status) => Self::Api(status),
+            kube_client::Error::Auth(error) => Self::Credentials(auth_failure(&error)),
+            error => match causes(&error).find_map(|cause| cause.downcast_ref()) {
+                Some(auth) => Self::Credentials(auth_failure(auth)),
+                None if causes(&error).any(is_connect) => Self::Connect(root_cause(&error)),
+                None => Self::Transport(root_cause(&error)),
+            },
+        }
+    }
+}
+
+impl From<Status> for Error {
+    fn from(status: Status) -> Self {
+        Self::Api(Box::new(status))
+    }
+}
+
+impl From<Malformed> for Error {
+    fn from(error: Malformed) -> Self {
+        Self::Malformed(error.to_string())
+    }
+}
+
+fn causes<'a>(
+    error: &'a (dyn std::error::Error + 'static),
+) -> impl Iterator<Item = &'a (dyn std::error::Error + 'static)> {
+    std::iter::successors(Some(error), |error| error.source())
+}
+
+/// The layers in between only say that they failed too.
+fn root_cause(error: &(dyn std::error::Error + 'static)) -> String {
+    causes(error).last().unwrap_or(error).to_string()
+}
+
+/// kube-client's own message for a failed plugin repeats its environment and output, which hold secrets.
+pub(super) fn auth_failure(error: &kube_client::client::AuthError) -> String {
+    use kube_client::client::AuthError;
+    match error {
+        AuthError::AuthExecRun { out, .. } => {
+            let status = out.status;
+            let complaint = String::from_utf8_lossy(&out.stderr);
+            let complaint = complaint.lines().rfind(|line| !line.trim().is_empty());
+            format!(
+                "the exec plugin failed ({status}){}",
+                complaint.map(|line| format!(": {line}")).unwrap_or_default()
+            )
+        }
+        AuthError::AuthExecParse(_) => "the exec plugin did not print an ExecCredential".into(),
+        other => other.to_string(),
+    }
+}
+
+/// Why no client could be made. Each message names the cause and the fix.
+#[derive(Debug, thiserror::Error)]
+#[non_exhaustive]
+pub enum ConnectError {
+    /// There is no kubeconfig, and the program is not in a pod.
+    #[error(
+        "found no kubeconfig (looked for {searched}), and this is not a pod. \
+         Name one with --kubeconfig or the KUBECONFIG variable"
+    )]
+    #[non_exhaustive]
+    NoConfig {
+        /// The paths that were tried.
+        searched: String,
+    },
+    /// A kubeconfig file cannot be read or parsed.
+    #[error("cannot read the kubeconfig {}: {cause}. Fix that file, or name another", path.display())]
+    #[non_exhaustive]
+    Unreadable {
+        /// The file.
+        path: PathBuf,
+        /// What is wrong with it.
+        cause: String,
+    },
+    /// The kubeconfig has no context of the name that was asked for, or none is selected.
+    #[error("{0}. Choose one with --context or `kubectl config use-context`")]
+    Context(String),
+    /// The context's cluster, certificates or proxy are unusable.
+    #[error("cannot use the kubeconfig: {0}. Check that entry with `kubectl config view --minify`")]
+    Unusable(String),
+    /// The user's credentials cannot be loaded.
+    #[error(
+        "cannot get credentials for the API server: {0}. Check the user's token file or exec plugin in the kubeconfig"
+    )]
+    Credentials(String),
+    /// The pod's service account cannot be read.
+    #[error(
+        "cannot use the pod's service account: {0}. Set automountServiceAccountToken to true, or name a kubeconfig"
+    )]
+    InCluster(String),
+    /// [`Settings::user_agent`](super::Settings::user_agent) is no valid header.
+    #[error("the user agent is not a valid header value. Use printable ASCII")]
+    UserAgent,
+}

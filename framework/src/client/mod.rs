@@ -1,0 +1,183 @@
+//! Talks to the API server.
+//!
+//! A [`Client`] is the connection, and an [`Api`] reads and writes one kind through it. Inside a reconciler, take
+//! both from the [`Context`](crate::controller::Context): that client remembers what it wrote, so the key's next run
+//! never sees a cache from before the write.
+//!
+//! ```no_run
+//! use k8s_openapi::api::core::v1::ConfigMap;
+//! use serde_json::json;
+//! use trimtab::client::{Client, Patch, Settings};
+//!
+//! # async fn example() -> Result<(), Box<dyn std::error::Error>> {
+//! let client = Client::connect(Settings::default()).await?;
+//! let config_maps = client.api::<ConfigMap>();
+//! config_maps.patch(&"dev/settings".into(), Patch::merge(json!({"data": {"colour": "green"}}))).await?;
+//! # Ok(()) }
+//! ```
+//!
+//! Every request has a deadline. One is sent again only when the server asks for that with `Retry-After`, at most
+//! ten times; any other retry is the caller's.
+
+mod api;
+mod collection;
+mod connection;
+mod error;
+mod kubeconfig;
+mod metrics;
+mod patch;
+mod send;
+mod transport;
+
+use std::{fmt, path::PathBuf, sync::Arc, time::Duration};
+
+use kube_core::ObjectMeta;
+
+use crate::{
+    object::{Kind, Object, Typed},
+    workqueue::{Bucket, TokenBucket},
+};
+pub use api::Api;
+pub(crate) use api::{CONFLICT_RETRIES, PAGE_SIZE};
+pub(crate) use collection::Collection;
+use connection::Connection;
+pub use error::{ConnectError, Error};
+pub(crate) use metrics::Metrics;
+pub use patch::Patch;
+
+/// Where the cluster is, and how to behave towards it.
+#[derive(Clone, Debug)]
+#[non_exhaustive]
+pub struct Settings {
+    /// The kubeconfig to read. Without one: the files in `KUBECONFIG`, else `~/.kube/config`, else the pod's account.
+    pub kubeconfig: Option<PathBuf>,
+    /// The kubeconfig's context to use in place of its current one.
+    pub context: Option<String>,
+    /// Names this program in the server's logs. The part before any `/` is its name in `managedFields`.
+    pub user_agent: String,
+    /// How long a request may take: 30 s. A page of a list gets twice that; a watch gets it for its headers.
+    pub request_timeout: Duration,
+    /// A limit on our own requests. None by default: the server's priority and fairness does that better.
+    pub request_limit: Option<Bucket>,
+}
+
+impl Default for Settings {
+    fn default() -> Self {
+        Self {
+            kubeconfig: None,
+            context: None,
+            user_agent: concat!("trimtab/", env!("CARGO_PKG_VERSION")).into(),
+            request_timeout: Duration::from_secs(30),
+            request_limit: None,
+        }
+    }
+}
+
+/// A connection to one cluster. Clones share it.
+#[derive(Clone)]
+pub struct Client {
+    settings: Arc<Settings>,
+    connection: Arc<Connection>,
+    limit: Option<Arc<TokenBucket>>,
+    metrics: Option<Metrics>,
+    observer: Option<Arc<dyn WriteObserver>>,
+}
+
+impl Client {
+    /// Finds the cluster as `kubectl` does, and loads the credentials. It sends no request yet.
+    ///
+    /// # Errors
+    /// If there is no usable configuration.
+    pub async fn connect(settings: Settings) -> Result<Self, ConnectError> {
+        Self::from_config_with(kubeconfig::load(&settings).await?, settings).await
+    }
+
+    /// Connects to the cluster that `config` describes.
+    ///
+    /// # Errors
+    /// If its certificates, credentials or proxy are unusable.
+    pub async fn from_config(config: kube_client::Config) -> Result<Self, ConnectError> {
+        Self::from_config_with(config, Settings::default()).await
+    }
+
+    /// As [`from_config`](Self::from_config), with settings. Their `kubeconfig` and `context` are not read.
+    ///
+    /// # Errors
+    /// If its certificates, credentials or proxy are unusable.
+    pub async fn from_config_with(mut config: kube_client::Config, settings: Settings) -> Result<Self, ConnectError> {
+        if !config.headers.iter().any(|(name, _)| name == http::header::USER_AGENT) {
+            let value = settings.user_agent.parse().map_err(|_| ConnectError::UserAgent)?;
+            config.headers.push((http::header::USER_AGENT, value));
+        }
+        Ok(Self::new(Connection::open(config).await?, settings))
+    }
+
+    /// Sends everything through a kube-client that you built, say with tower layers that inject faults.
+    /// Watches then share its connections, and its own retries and timeouts apply as well as ours.
+    pub fn from_kube(client: kube_client::Client, settings: Settings) -> Self {
+        Self::new(Connection::given(client), settings)
+    }
+
+    fn new(connection: Connection, settings: Settings) -> Self {
+        let limit = settings.request_limit.map(|bucket| Arc::new(bucket.into()));
+        Self { settings: Arc::new(settings), connection: Arc::new(connection), limit, metrics: None, observer: None }
+    }
+
+    /// Reads and writes objects of type `K`.
+    pub fn api<K: Typed>(&self) -> Api<K> {
+        self.api_of(K::api_kind())
+    }
+
+    /// Reads and writes a kind that is known only at run time, as `kube_core::DynamicObject` or a view.
+    pub fn api_of<K: Object>(&self, kind: Kind) -> Api<K> {
+        Api::new(self.clone(), kind)
+    }
+
+    /// The pod's namespace, or that of the kubeconfig's context.
+    pub fn namespace(&self) -> &str {
+        self.connection.namespace()
+    }
+
+    /// The API server's host and port.
+    pub fn host(&self) -> &str {
+        self.connection.host()
+    }
+
+    /// The kube-client underneath, for what [`Api`] lacks, such as discovery or logs. Requests sent through it have
+    /// no deadline, are not counted, and hold back no run.
+    pub fn kube(&self) -> kube_client::Client {
+        self.connection.current()
+    }
+
+    /// A client with a connection of its own. A paused watch would starve others on a shared HTTP/2 connection.
+    pub(crate) fn dedicated(&self) -> Self {
+        Self { connection: Arc::new(self.connection.sibling()), observer: None, ..self.clone() }
+    }
+
+    pub(crate) fn metered(self, metrics: Metrics) -> Self {
+        Self { metrics: Some(metrics), ..self }
+    }
+
+    pub(crate) fn observed(&self, observer: Arc<dyn WriteObserver>) -> Self {
+        Self { observer: Some(observer), ..self.clone() }
+    }
+}
+
+impl fmt::Debug for Client {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("Client").field("host", &self.host()).finish_non_exhaustive()
+    }
+}
+
+/// Hears of each write that the server accepted.
+pub(crate) trait WriteObserver: Send + Sync {
+    fn wrote(&self, kind: &Kind, write: Write<'_>);
+}
+
+#[derive(Clone, Copy)]
+pub(crate) enum Write<'a> {
+    /// The server's reply to a create, update or patch.
+    Stored { metadata: &'a ObjectMeta, json: &'a [u8] },
+    /// The object whose deletion was asked for.
+    Deleted { metadata: &'a ObjectMeta },
+}

@@ -1,0 +1,91 @@
+//! Status conditions that change only when something has.
+//!
+//! A timestamp that moved on every pass would make every status differ, and each write would cause the next run.
+//!
+//! ```
+//! use jiff::Timestamp;
+//! use trimtab::condition::{self, Wanted};
+//!
+//! let mut conditions = Vec::new();
+//! let ready = Wanted::new("Ready", true, "InSync", "3 of 3 copies are in sync").generation(4);
+//! assert!(condition::set(&mut conditions, ready.clone(), Timestamp::now()));
+//! assert!(!condition::set(&mut conditions, ready, Timestamp::now()));
+//! assert!(condition::is_true(&conditions, "Ready"));
+//! ```
+
+use jiff::Timestamp;
+pub use k8s_openapi::apimachinery::pkg::apis::meta::v1::Condition;
+use k8s_openapi::apimachinery::pkg::apis::meta::v1::Time;
+
+/// What a condition should say. [`set`] works out its time.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Wanted {
+    type_: String,
+    status: Option<bool>,
+    reason: String,
+    message: String,
+    generation: Option<i64>,
+}
+
+impl Wanted {
+    /// A condition that is `true`, `false`, or with `None` unknown. The reason is one CamelCase word for programs,
+    /// and the message is for people.
+    pub fn new(
+        type_: impl Into<String>,
+        status: impl Into<Option<bool>>,
+        reason: impl Into<String>,
+        message: impl Into<String>,
+    ) -> Self {
+        let (type_, status, reason, message) = (type_.into(), status.into(), reason.into(), message.into());
+        Self { type_, status, reason, message, generation: None }
+    }
+
+    /// The generation of the object that this was judged on.
+    #[must_use]
+    pub fn generation(self, generation: i64) -> Self {
+        Self { generation: Some(generation), ..self }
+    }
+}
+
+/// Adds or updates a condition, and says whether that changed the list. `lastTransitionTime` becomes `now` only if
+/// the condition is new or its status flips.
+pub fn set(conditions: &mut Vec<Condition>, wanted: Wanted, now: Timestamp) -> bool {
+    let status = wanted.status.map_or("Unknown", |status| if status { "True" } else { "False" });
+    let old = conditions.iter_mut().find(|condition| condition.type_ == wanted.type_);
+    let last_transition_time = match &old {
+        Some(old) if old.status == status => old.last_transition_time.clone(),
+        // The server keeps whole seconds, and what we read back must equal what we wrote.
+        _ => Time(Timestamp::from_second(now.as_second()).unwrap_or(now)),
+    };
+    let new = Condition {
+        type_: wanted.type_,
+        status: status.into(),
+        reason: wanted.reason,
+        message: wanted.message,
+        observed_generation: wanted.generation,
+        last_transition_time,
+    };
+    match old {
+        Some(old) if *old == new => return false,
+        Some(old) => *old = new,
+        None => conditions.push(new),
+    }
+    true
+}
+
+/// The condition of this type.
+pub fn find<'a>(conditions: &'a [Condition], type_: &str) -> Option<&'a Condition> {
+    conditions.iter().find(|condition| condition.type_ == type_)
+}
+
+/// Whether the condition of this type is there and `True`.
+pub fn is_true(conditions: &[Condition], type_: &str) -> bool {
+    find(conditions, type_).is_some_and(|condition| condition.status == "True")
+}
+
+/// Removes the condition of this type, and says whether there was one.
+pub fn remove(conditions: &mut Vec<Condition>, type_: &str) -> bool {
+    let before = conditions.len();
+    conditions.retain(|condition| condition.type_ != type_);
+    conditions.len() != before
+}

@@ -1,0 +1,254 @@
+//! The queue of changes between a reflector and its store.
+//!
+//! It keeps every change of a key, in order. Its special job is [`replace`](DeltaFifo::replace): given a fresh
+//! list, it works out which objects went while nobody was watching, and queues a tombstone for each.
+//!
+//! ```
+//! use k8s_openapi::api::core::v1::ConfigMap;
+//! use trimtab::{delta_fifo::{Delta, DeltaFifo}, store::Writer};
+//!
+//! # #[tokio::main(flavor = "current_thread")] async fn main() {
+//! let writer = Writer::<ConfigMap>::new();
+//! let fifo = DeltaFifo::new(writer.store());
+//! let mut settings = ConfigMap::default();
+//! settings.metadata.name = Some("settings".into());
+//!
+//! fifo.push(Delta::Added(settings.into())).await;
+//! fifo.replace([], "7");
+//!
+//! let batch = fifo.pop(|batch| batch).await;
+//! assert!(matches!(batch.keys[0].newest(), Delta::Tombstone(_)));
+//! # }
+//! ```
+
+mod delta;
+
+use std::{collections::hash_map, fmt, mem, pin::pin, sync::Arc};
+
+use foldhash::{HashMap, HashSet};
+use parking_lot::Mutex;
+use tokio::sync::Notify;
+
+use crate::{
+    object::{Entry, Object, ObjectKey},
+    store::Store,
+};
+pub use delta::{Batch, Delta, Deltas};
+
+/// How many deltas may wait before [`DeltaFifo::push`] waits too.
+pub const CAPACITY: usize = 2000;
+
+/// Changes waiting to be applied to a store. Clones share the queue.
+pub struct DeltaFifo<K> {
+    shared: Arc<Shared<K>>,
+}
+
+// The lock order is `state`, then the store's lock.
+struct Shared<K> {
+    state: Mutex<State<K>>,
+    store: Store<K>,
+    /// The part of the store that this queue feeds, when several queues feed one store.
+    namespace: Option<String>,
+    filled: Notify,
+    drained: Notify,
+}
+
+struct State<K> {
+    line: Vec<Deltas<K>>,
+    /// Where each key of `line` stands.
+    places: HashMap<ObjectKey, usize>,
+    deltas: usize,
+    version: Option<String>,
+    first_list: FirstList,
+}
+
+#[derive(Clone, Copy, PartialEq)]
+enum FirstList {
+    Awaited,
+    Queued,
+    Consumed,
+}
+
+impl<K: Object> DeltaFifo<K> {
+    /// An empty queue, whose consumer applies what it pops to `store`.
+    pub fn new(store: Store<K>) -> Self {
+        Self::for_namespace(store, None)
+    }
+
+    pub(crate) fn for_namespace(store: Store<K>, namespace: Option<String>) -> Self {
+        let state = Mutex::new(State {
+            line: Vec::new(),
+            places: HashMap::default(),
+            deltas: 0,
+            version: None,
+            first_list: FirstList::Awaited,
+        });
+        Self { shared: Arc::new(Shared { state, store, namespace, filled: Notify::new(), drained: Notify::new() }) }
+    }
+
+    /// Queues what a watch saw. While the queue is full it waits, which pauses the watch and loses nothing.
+    ///
+    /// The deletion of a key that is neither queued nor stored only moves the resourceVersion.
+    pub async fn push(&self, delta: Delta<K>) {
+        while self.len() >= CAPACITY {
+            let drained = pin!(self.shared.drained.notified());
+            if self.len() >= CAPACITY {
+                drained.await;
+            }
+        }
+        let key = delta.entry().key();
+        self.change(|state| {
+            if let Some(version) = &delta.entry().metadata().resource_version {
+                version.clone_into(state.version.get_or_insert_default());
+            }
+            if !delta.is_deletion() || state.places.contains_key(&key) || self.shared.store.contains(&key) {
+                state.append(key, delta);
+            }
+        });
+    }
+
+    /// Notes that the server has reached a resourceVersion with nothing more to tell.
+    pub fn bookmark(&self, resource_version: impl Into<String>) {
+        self.change(|state| state.version = Some(resource_version.into()));
+    }
+
+    /// Queues a complete list: `Replaced` for each object in it, and a tombstone for each known key that is not.
+    pub fn replace(&self, list: impl IntoIterator<Item = Entry<K>>, resource_version: impl Into<String>) {
+        let list: Vec<_> = list.into_iter().map(|entry| (entry.key(), entry)).collect();
+        self.change(|state| {
+            let gone = self.missing_from(&list, state);
+            state.line.reserve(list.len());
+            state.places.reserve(list.len());
+            for (key, entry) in list {
+                state.append(key, Delta::Replaced(entry));
+            }
+            for (key, entry) in gone {
+                state.append(key, Delta::Tombstone(entry));
+            }
+            state.version = Some(resource_version.into());
+            if state.first_list == FirstList::Awaited {
+                state.first_list = FirstList::Queued;
+            }
+        });
+    }
+
+    /// Queues `Sync` for each stored object that has nothing pending.
+    pub fn resync(&self) {
+        self.change(|state| {
+            self.shared.store.with_entries(|stored| {
+                for (key, entry) in stored {
+                    if self.feeds(key) && !state.places.contains_key(key) {
+                        state.append(key.clone(), Delta::Sync(entry.clone()));
+                    }
+                }
+            });
+        });
+    }
+
+    /// Waits until something is queued, and hands all of it to `apply`.
+    ///
+    /// `apply` runs under the queue's lock and should write the store there. Otherwise a `replace` could miss an
+    /// object that has left the queue and not yet reached the store.
+    pub async fn pop<T>(&self, apply: impl FnOnce(Batch<K>) -> T) -> T {
+        loop {
+            {
+                let mut state = self.shared.state.lock();
+                if state.has_batch() {
+                    let result = apply(state.take());
+                    drop(state);
+                    self.shared.drained.notify_waiters();
+                    return result;
+                }
+            }
+            self.shared.filled.notified().await;
+        }
+    }
+
+    /// Whether the first list has been popped and applied. It never turns false again.
+    pub fn has_synced(&self) -> bool {
+        self.shared.state.lock().first_list == FirstList::Consumed
+    }
+
+    /// How many deltas wait.
+    pub fn len(&self) -> usize {
+        self.shared.state.lock().deltas
+    }
+
+    /// Whether no delta waits.
+    pub fn is_empty(&self) -> bool {
+        self.len() == 0
+    }
+
+    pub(crate) fn store(&self) -> &Store<K> {
+        &self.shared.store
+    }
+
+    fn change(&self, change: impl FnOnce(&mut State<K>)) {
+        let mut state = self.shared.state.lock();
+        let had_batch = state.has_batch();
+        change(&mut state);
+        drop(state);
+        if !had_batch {
+            self.shared.filled.notify_one();
+        }
+    }
+
+    /// The newest known state of each key that is queued or stored, but not in `list`.
+    fn missing_from(&self, list: &[(ObjectKey, Entry<K>)], state: &State<K>) -> Vec<(ObjectKey, Entry<K>)> {
+        self.shared.store.with_entries(|stored| {
+            if stored.is_empty() && state.line.is_empty() {
+                return Vec::new();
+            }
+            let listed: HashSet<_> = list.iter().map(|(key, _)| key).collect();
+            let queued = state.line.iter().map(|deltas| (deltas.key(), deltas.newest().entry()));
+            let stored = stored.iter().filter(|(key, _)| self.feeds(key) && !state.places.contains_key(*key));
+            let missing = queued.chain(stored).filter(|(key, _)| !listed.contains(key));
+            missing.map(|(key, entry)| (key.clone(), entry.clone())).collect()
+        })
+    }
+
+    fn feeds(&self, key: &ObjectKey) -> bool {
+        self.shared.namespace.as_deref().is_none_or(|namespace| key.namespace() == Some(namespace))
+    }
+}
+
+impl<K> State<K> {
+    fn append(&mut self, key: ObjectKey, delta: Delta<K>) {
+        match self.places.entry(key) {
+            hash_map::Entry::Occupied(place) => self.deltas += usize::from(self.line[*place.get()].push(delta)),
+            hash_map::Entry::Vacant(place) => {
+                self.line.push(Deltas::new(place.key().clone(), delta));
+                place.insert(self.line.len() - 1);
+                self.deltas += 1;
+            }
+        }
+    }
+
+    fn has_batch(&self) -> bool {
+        !self.line.is_empty() || self.version.is_some()
+    }
+
+    fn take(&mut self) -> Batch<K> {
+        let initial = self.first_list == FirstList::Queued;
+        if initial {
+            self.first_list = FirstList::Consumed;
+        }
+        self.deltas = 0;
+        self.places.clear();
+        // A list leaves a table as large as the store, and clearing that for every event would be slow.
+        self.places.shrink_to(64);
+        Batch { keys: mem::take(&mut self.line), resource_version: self.version.take(), initial }
+    }
+}
+
+impl<K> Clone for DeltaFifo<K> {
+    fn clone(&self) -> Self {
+        Self { shared: Arc::clone(&self.shared) }
+    }
+}
+
+impl<K: Object> fmt::Debug for DeltaFifo<K> {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("DeltaFifo").field("len", &self.len()).field("has_synced", &self.has_synced()).finish()
+    }
+}

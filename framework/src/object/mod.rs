@@ -1,0 +1,156 @@
+//! What the framework caches, and how it is named.
+//!
+//! Every `k8s-openapi` type and every derived custom resource is an [`Object`] already. To spend less memory, cache
+//! a *view* instead: a struct of your own with only the fields that you read. The rest is skipped while decoding.
+//!
+//! ```
+//! use k8s_openapi::api::core::v1::Pod;
+//! use kube_core::ObjectMeta;
+//! use trimtab::{Object, Typed};
+//!
+//! #[derive(serde::Deserialize)]
+//! struct PodPhase {
+//!     metadata: ObjectMeta,
+//!     #[serde(default)]
+//!     status: Status,
+//! }
+//!
+//! #[derive(Default, serde::Deserialize)]
+//! struct Status {
+//!     phase: Option<String>,
+//! }
+//!
+//! impl Object for PodPhase {
+//!     type Of = Pod;
+//!
+//!     fn metadata(&self) -> &ObjectMeta {
+//!         &self.metadata
+//!     }
+//!
+//!     fn metadata_mut(&mut self) -> &mut ObjectMeta {
+//!         &mut self.metadata
+//!     }
+//! }
+//!
+//! assert_eq!(PodPhase::api_kind().plural(), "pods");
+//! ```
+
+mod entry;
+mod key;
+mod kind;
+mod metadata;
+mod scope;
+
+use std::collections::BTreeMap;
+
+use kube_core::{ObjectMeta, Resource};
+use serde::de::DeserializeOwned;
+
+pub use entry::{Entry, Undecodable};
+pub use key::ObjectKey;
+pub use kind::{Kind, Typed};
+pub use metadata::Metadata;
+pub use scope::Scope;
+
+static EMPTY: BTreeMap<String, String> = BTreeMap::new();
+
+/// A type that the framework can decode and cache: a whole Kubernetes object, or a view of one.
+pub trait Object: DeserializeOwned + Send + Sync + 'static {
+    /// The whole type that this is a form of. It gives the kind, unless that is known only at run time.
+    type Of;
+
+    /// The object's metadata.
+    fn metadata(&self) -> &ObjectMeta;
+
+    /// The object's metadata, to change.
+    fn metadata_mut(&mut self) -> &mut ObjectMeta;
+
+    /// Whether the server need send nothing but the metadata.
+    fn metadata_only() -> bool {
+        false
+    }
+
+    /// The namespace and name together.
+    fn key(&self) -> ObjectKey {
+        ObjectKey::from(self.metadata())
+    }
+
+    /// The name. Empty only before an object with `generateName` is created.
+    fn name(&self) -> &str {
+        self.metadata().name.as_deref().unwrap_or_default()
+    }
+
+    /// The namespace, unless the kind is cluster-scoped.
+    fn namespace(&self) -> Option<&str> {
+        self.metadata().namespace.as_deref().filter(|namespace| !namespace.is_empty())
+    }
+
+    /// What tells this object from an earlier one of the same name. Empty before it is created.
+    fn uid(&self) -> &str {
+        self.metadata().uid.as_deref().unwrap_or_default()
+    }
+
+    /// The version of this state of the object. Empty before it is created.
+    fn resource_version(&self) -> &str {
+        self.metadata().resource_version.as_deref().unwrap_or_default()
+    }
+
+    /// The version of the spec, or 0 for kinds that count none.
+    fn generation(&self) -> i64 {
+        self.metadata().generation.unwrap_or_default()
+    }
+
+    /// All labels.
+    fn labels(&self) -> &BTreeMap<String, String> {
+        labels_of(self.metadata())
+    }
+
+    /// The value of one label.
+    fn label(&self, key: &str) -> Option<&str> {
+        self.labels().get(key).map(String::as_str)
+    }
+
+    /// All annotations.
+    fn annotations(&self) -> &BTreeMap<String, String> {
+        annotations_of(self.metadata())
+    }
+
+    /// The value of one annotation.
+    fn annotation(&self, key: &str) -> Option<&str> {
+        self.annotations().get(key).map(String::as_str)
+    }
+
+    /// Whether deletion has begun, and only finalizers or a grace period keep the object.
+    fn is_deleting(&self) -> bool {
+        self.metadata().deletion_timestamp.is_some()
+    }
+}
+
+impl<K: Resource + DeserializeOwned + Send + Sync + 'static> Object for K {
+    type Of = K;
+
+    fn metadata(&self) -> &ObjectMeta {
+        self.meta()
+    }
+
+    fn metadata_mut(&mut self) -> &mut ObjectMeta {
+        self.meta_mut()
+    }
+
+    fn metadata_only() -> bool {
+        K::metadata_api()
+    }
+}
+
+pub(crate) fn labels_of(metadata: &ObjectMeta) -> &BTreeMap<String, String> {
+    metadata.labels.as_ref().unwrap_or(&EMPTY)
+}
+
+pub(crate) fn annotations_of(metadata: &ObjectMeta) -> &BTreeMap<String, String> {
+    metadata.annotations.as_ref().unwrap_or(&EMPTY)
+}
+
+/// Whether two readings are the same state of the same object.
+pub(crate) fn same_state(a: &ObjectMeta, b: &ObjectMeta) -> bool {
+    a.resource_version.is_some() && a.resource_version == b.resource_version && a.uid == b.uid
+}

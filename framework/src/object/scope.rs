@@ -1,0 +1,110 @@
+use std::{collections::BTreeSet, fmt};
+
+use kube_core::{ObjectMeta, Selector, SelectorExt};
+use serde_json::Value;
+
+use super::{Kind, labels_of};
+
+/// Which objects of a kind to list or watch. The server does the selecting.
+///
+/// ```
+/// use trimtab::Scope;
+///
+/// let scope = Scope::namespaces(["dev", "qat"])
+///     .labels([("app", "web")].into_iter().collect())
+///     .fields("status.phase=Running");
+/// assert_eq!(scope.to_string(), "namespaces=dev,qat labels=app=web fields=status.phase=Running");
+/// ```
+#[derive(Clone, Debug, Default, PartialEq)]
+pub struct Scope {
+    namespaces: Option<BTreeSet<String>>,
+    labels: Selector,
+    fields: Option<String>,
+}
+
+impl Scope {
+    /// Every object, in every namespace.
+    pub fn all() -> Self {
+        Self::default()
+    }
+
+    /// The objects of one namespace. A cluster-scoped kind ignores namespaces.
+    pub fn namespace(namespace: impl Into<String>) -> Self {
+        Self::namespaces([namespace])
+    }
+
+    /// The objects of these namespaces, and none if there are none. Each namespace takes a watch of its own, and so
+    /// needs rights in that namespace only.
+    pub fn namespaces(namespaces: impl IntoIterator<Item = impl Into<String>>) -> Self {
+        Self { namespaces: Some(namespaces.into_iter().map(Into::into).collect()), ..Self::default() }
+    }
+
+    /// Only the objects whose labels match. One that stops matching looks deleted to a watch.
+    #[must_use]
+    pub fn labels(self, selector: Selector) -> Self {
+        Self { labels: selector, ..self }
+    }
+
+    /// Only the objects that match a field selector, such as `spec.nodeName=worker-1`.
+    #[must_use]
+    pub fn fields(self, selector: impl Into<String>) -> Self {
+        Self { fields: Some(selector.into()).filter(|text| !text.is_empty()), ..self }
+    }
+
+    /// The namespace of each request that the scope takes; `None` is the whole cluster.
+    pub(crate) fn request_namespaces(&self, kind: &Kind) -> Vec<Option<String>> {
+        match &self.namespaces {
+            Some(namespaces) if kind.is_namespaced() => namespaces.iter().cloned().map(Some).collect(),
+            _ => vec![None],
+        }
+    }
+
+    pub(crate) fn label_selector(&self) -> Option<String> {
+        (!self.labels.selects_all()).then(|| self.labels.to_string())
+    }
+
+    pub(crate) fn field_selector(&self) -> Option<String> {
+        self.fields.clone()
+    }
+
+    /// Whether a watch of this scope shows the object that has this metadata and this JSON.
+    pub(crate) fn matches(&self, metadata: &ObjectMeta, json: &[u8]) -> bool {
+        let in_namespace = match (&self.namespaces, &metadata.namespace) {
+            (Some(namespaces), Some(namespace)) => namespaces.contains(namespace),
+            _ => true,
+        };
+        in_namespace
+            && self.labels.matches(labels_of(metadata))
+            && self.fields.as_deref().is_none_or(|selector| fields_match(selector, json))
+    }
+}
+
+fn fields_match(selector: &str, json: &[u8]) -> bool {
+    let Ok(object) = serde_json::from_slice::<Value>(json) else { return false };
+    selector.split(',').filter_map(|term| term.split_once('=')).all(|(path, wanted)| {
+        let (path, equal) = path.strip_suffix('!').map_or((path, true), |path| (path, false));
+        let wanted = wanted.strip_prefix('=').unwrap_or(wanted);
+        let same = match path.split('.').fold(&object, |value, step| &value[step]) {
+            Value::String(text) => text == wanted,
+            // The server leaves out zero values, and compares them as these.
+            Value::Null => matches!(wanted, "" | "false" | "0"),
+            other => wanted.parse::<Value>().is_ok_and(|wanted| wanted == *other),
+        };
+        same == equal
+    })
+}
+
+impl fmt::Display for Scope {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let names = |names: &BTreeSet<String>| Vec::from_iter(names.iter().map(String::as_str)).join(",");
+        let parts = [
+            self.namespaces.as_ref().map(|namespaces| format!("namespaces={}", names(namespaces))),
+            self.label_selector().map(|labels| format!("labels={labels}")),
+            self.fields.as_ref().map(|fields| format!("fields={fields}")),
+        ];
+        match Vec::from_iter(parts.into_iter().flatten()).join(" ").as_str() {
+            "" => f.write_str("all"),
+            text => f.write_str(text),
+        }
+    }
+}

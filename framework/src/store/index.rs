@@ -1,0 +1,129 @@
+use std::{fmt, sync::Arc};
+
+use foldhash::{HashMap, HashSet};
+
+use super::{NAMESPACE_INDEX, State, Store};
+use crate::object::{Object, ObjectKey};
+
+/// Finds a store's objects by something other than their key. Made by [`Store::add_index`].
+///
+/// A value that no object has gives an empty result. Undecodable objects are in no index.
+pub struct Index<K> {
+    store: Store<K>,
+    position: usize,
+}
+
+impl<K: Object> Index<K> {
+    pub(super) fn new(store: &Store<K>, position: usize) -> Self {
+        Self { store: store.clone(), position }
+    }
+
+    /// The objects that have this value.
+    pub fn objects(&self, value: &str) -> Vec<Arc<K>> {
+        self.read(|state, table| state.objects(table.keys_of(value)))
+    }
+
+    /// The keys of the objects that have this value.
+    pub fn keys(&self, value: &str) -> Vec<ObjectKey> {
+        self.read(|_, table| table.keys_of(value).cloned().collect())
+    }
+
+    /// How many objects have this value.
+    pub fn count(&self, value: &str) -> usize {
+        self.read(|_, table| table.keys.get(value).map_or(0, HashSet::len))
+    }
+
+    /// Whether any object has this value.
+    pub fn contains(&self, value: &str) -> bool {
+        self.count(value) > 0
+    }
+
+    /// Every value that some object has.
+    pub fn values(&self) -> Vec<String> {
+        self.read(|_, table| table.keys.keys().cloned().collect())
+    }
+
+    /// The stored objects that share a value with `object`, each once.
+    pub fn related(&self, object: &K) -> Vec<Arc<K>> {
+        self.read(|state, table| {
+            let values = (table.values)(object);
+            let keys: HashSet<_> = values.iter().flat_map(|value| table.keys_of(value)).collect();
+            state.objects(keys.into_iter())
+        })
+    }
+
+    fn read<T>(&self, read: impl FnOnce(&State<K>, &Table<K>) -> T) -> T {
+        let state = self.store.state.read();
+        read(&state, &state.tables[self.position])
+    }
+}
+
+impl<K> Clone for Index<K> {
+    fn clone(&self) -> Self {
+        Self { store: self.store.clone(), position: self.position }
+    }
+}
+
+impl<K: Object> fmt::Debug for Index<K> {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_tuple("Index").field(&self.read(|_, table| table.name.clone())).finish()
+    }
+}
+
+impl<K> State<K> {
+    fn objects<'a>(&self, keys: impl Iterator<Item = &'a ObjectKey>) -> Vec<Arc<K>> {
+        keys.filter_map(|key| self.entries.get(key)?.object().cloned()).collect()
+    }
+}
+
+type Values<K> = Box<dyn Fn(&K) -> Vec<String> + Send + Sync>;
+
+/// The content of one index.
+pub(super) struct Table<K> {
+    name: String,
+    values: Values<K>,
+    /// Whether the values follow from the key, so that an update cannot change them.
+    fixed_by_key: bool,
+    /// No set is empty, so churn leaves nothing behind.
+    keys: HashMap<String, HashSet<ObjectKey>>,
+}
+
+impl<K: Object> Table<K> {
+    pub(super) fn new(name: &str, values: impl Fn(&K) -> Vec<String> + Send + Sync + 'static) -> Self {
+        Self { name: name.into(), values: Box::new(values), fixed_by_key: false, keys: HashMap::default() }
+    }
+
+    pub(super) fn by_namespace() -> Self {
+        let values = |object: &K| object.namespace().map(String::from).into_iter().collect();
+        Self { fixed_by_key: true, ..Self::new(NAMESPACE_INDEX, values) }
+    }
+
+    pub(super) fn name(&self) -> &str {
+        &self.name
+    }
+
+    pub(super) fn update(&mut self, key: &ObjectKey, old: Option<&Arc<K>>, new: Option<&Arc<K>>) {
+        if self.fixed_by_key && old.is_some() && new.is_some() {
+            return;
+        }
+        let [old, new] = [old, new].map(|object| object.map(|object| (self.values)(object)).unwrap_or_default());
+        if old == new {
+            return;
+        }
+        for value in old {
+            if let Some(keys) = self.keys.get_mut(&value) {
+                keys.remove(key);
+                if keys.is_empty() {
+                    self.keys.remove(&value);
+                }
+            }
+        }
+        for value in new {
+            self.keys.entry(value).or_default().insert(key.clone());
+        }
+    }
+
+    fn keys_of(&self, value: &str) -> impl Iterator<Item = &ObjectKey> {
+        self.keys.get(value).into_iter().flatten()
+    }
+}

@@ -1,0 +1,90 @@
+//! From the bytes of one object to a value, or to an account of why not that quotes none of it.
+
+use std::marker::PhantomData;
+
+use kube_core::ObjectMeta;
+
+use super::{Decoded, MAX_OBJECT_SIZE, Malformed, json, skim::Skim};
+use crate::object::{Metadata, Object, Undecodable};
+
+const LAST_APPLIED: &str = "kubectl.kubernetes.io/last-applied-configuration";
+const NAMELESS: Malformed = Malformed("it holds an object without a name");
+
+pub(crate) struct Decoder<K> {
+    keep_managed_fields: bool,
+    object: PhantomData<fn() -> K>,
+}
+
+impl<K: Object> Decoder<K> {
+    pub(crate) fn new(keep_managed_fields: bool) -> Self {
+        Self { keep_managed_fields, object: PhantomData }
+    }
+
+    /// Decodes one object, and may overwrite `json` on the way.
+    pub(crate) fn decode(&self, json: &mut [u8]) -> Result<Decoded<K>, Malformed> {
+        let json = if self.keep_managed_fields { json } else { without_managed_fields(json) };
+        match serde_json::from_slice::<K>(json) {
+            Ok(object) if object.name().is_empty() => Err(NAMELESS),
+            Ok(object) => Ok(Ok(object)),
+            Err(error) => undecodable(metadata_of(json), explain::<K>(json, &error)),
+        }
+    }
+}
+
+/// As much of an object's metadata as can be read.
+pub(crate) fn metadata_of(json: &[u8]) -> ObjectMeta {
+    serde_json::from_slice::<Metadata>(json).map(|object| object.metadata).unwrap_or_else(|_| {
+        let mut skim = Skim::of_object();
+        skim.feed(json);
+        skim.metadata
+    })
+}
+
+pub(super) fn oversized<K>(metadata: ObjectMeta) -> Result<Decoded<K>, Malformed> {
+    undecodable(metadata, format!("it is larger than {} MiB", MAX_OBJECT_SIZE >> 20))
+}
+
+fn undecodable<K>(mut metadata: ObjectMeta, reason: String) -> Result<Decoded<K>, Malformed> {
+    if metadata.name.as_deref().is_none_or(str::is_empty) {
+        return Err(NAMELESS);
+    }
+    if let Some(annotations) = &mut metadata.annotations {
+        annotations.remove(LAST_APPLIED);
+    }
+    Ok(Err(Undecodable::new(metadata, reason)))
+}
+
+/// Puts `null` in place of `metadata.managedFields`, often half of an object and the slowest part to decode.
+/// What comes before it moves right to close the gap, as that is the shorter part.
+fn without_managed_fields(json: &mut [u8]) -> &mut [u8] {
+    const NULL: &[u8] = b"null";
+    let value = json::member(json, 0, "metadata")
+        .and_then(|metadata| json::member(json, metadata, "managedFields"))
+        .and_then(|start| Some(start..json::value_end(json, start)?));
+    let Some(value) = value.filter(|value| value.len() > NULL.len()) else { return json };
+    let gap = value.len() - NULL.len();
+    json[value.end - NULL.len()..value.end].copy_from_slice(NULL);
+    json.copy_within(..value.start, gap);
+    &mut json[gap..]
+}
+
+/// Names the field and the fault. Serde's own messages quote the offending value, which may be a secret.
+fn explain<K: Object>(json: &[u8], error: &serde_json::Error) -> String {
+    let message = error.to_string();
+    let message = message.rsplit_once(" at line ").map_or(message.as_str(), |(message, _)| message);
+    let quoting = ["invalid type", "invalid value", "invalid length", "unknown variant"];
+    let fault = if message.starts_with("recursion limit") {
+        return "it is nested too deeply".into();
+    } else if !error.is_data() || message.starts_with("missing field") || message.starts_with("unknown field") {
+        message.to_owned()
+    } else if let Some(fault) = quoting.into_iter().find(|fault| message.starts_with(fault)) {
+        // The value comes first, so the text after the last "expected" is the type's.
+        message.rsplit_once(", expected ").map_or(fault.into(), |(_, expected)| format!("{fault}, expected {expected}"))
+    } else {
+        "invalid value".into()
+    };
+    match serde_path_to_error::deserialize::<_, K>(&mut serde_json::Deserializer::from_slice(json)) {
+        Err(error) if error.path().iter().next().is_some() => format!("{}: {fault}", error.path()),
+        _ => fault,
+    }
+}
