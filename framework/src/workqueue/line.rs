@@ -104,3 +104,23 @@ fn unlink(mut entry: OccupiedEntry<'_, i32, Level>, links: &mut [Link], slot: Sl
         entry.remove();
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn unused_priorities_leave_no_levels_behind() {
+        let mut line = Line::default();
+        for priority in 0..100 {
+            line.push(0, priority);
+            assert_eq!(line.pop(), Some(0));
+        }
+        line.push(1, -1);
+        for priority in 0..100 {
+            line.push(0, priority);
+            line.remove(0, priority);
+        }
+        assert_eq!(line.depths().collect::<Vec<_>>(), [(-1, 1)]);
+    }
+}

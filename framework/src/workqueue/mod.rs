@@ -56,6 +56,8 @@ mod meter;
 mod metrics;
 mod queue;
 mod state;
+#[cfg(test)]
+mod tests;
 mod timers;
 mod waiters;
 

@@ -329,3 +329,10 @@ impl<K: fmt::Debug, C: fmt::Debug> fmt::Debug for Item<K, C> {
         f.debug_struct("Item").field("key", key).field("cause", cause).field("priority", &priority).finish()
     }
 }
+
+#[cfg(test)]
+impl<K, C> WorkQueue<K, C> {
+    pub(super) fn keys(&self) -> usize {
+        self.shared.state.lock().keys()
+    }
+}

@@ -306,3 +306,12 @@ impl<K, C> Entry<K, C> {
         self.next_run.is_none() && !self.held && self.failures == 0
     }
 }
+
+#[cfg(test)]
+impl<K, C> State<K, C> {
+    /// How many keys the queue remembers.
+    pub(super) fn keys(&self) -> usize {
+        assert_eq!(self.entries.len(), self.slots.len());
+        self.entries.len()
+    }
+}

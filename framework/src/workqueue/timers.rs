@@ -135,3 +135,23 @@ impl Schedule {
         }
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use std::time::Duration;
+
+    use super::*;
+
+    #[test]
+    fn replaced_and_cancelled_timers_do_not_pile_up() {
+        let mut timers = Timers::new(None);
+        let now = Instant::now();
+        for seconds in (1..100).rev() {
+            timers.arm(7, now + Duration::from_secs(seconds), Purpose::Delay);
+            timers.arm(7, now + Duration::from_secs(seconds), Purpose::Retry);
+        }
+        assert_eq!((timers.delays.order.len(), timers.retries.order.len()), (1, 1));
+        timers.cancel(7);
+        assert!(timers.is_empty());
+    }
+}
