@@ -55,6 +55,7 @@ mod line;
 mod meter;
 mod metrics;
 mod queue;
+mod schedule;
 mod state;
 #[cfg(test)]
 mod tests;

@@ -1,9 +1,10 @@
 //! The keys that wait for a deadline, and the retries that then wait for a permit.
 
-use std::collections::BTreeMap;
+use std::time::Duration;
 
 use tokio::time::Instant;
 
+use super::schedule::{Due, Schedule};
 use super::{Slot, TokenBucket};
 
 /// What a timer is for.
@@ -21,25 +22,29 @@ pub(super) struct Timers {
     retries: Schedule,
     bucket: Option<TokenBucket>,
     /// When the bucket, at its last refusal, said that it would have a permit.
-    next_permit: Option<Instant>,
+    next_permit: u64,
+    /// Times are kept as nanoseconds since this one, which compare faster than instants.
+    origin: Instant,
     /// How many timers were ever armed, which orders those with the same deadline.
     armed: u64,
 }
 
 impl Timers {
     pub(super) fn new(bucket: Option<TokenBucket>) -> Self {
-        Self { delays: Schedule::default(), retries: Schedule::default(), bucket, next_permit: None, armed: 0 }
+        let (delays, retries) = Default::default();
+        Self { delays, retries, bucket, next_permit: 0, origin: Instant::now(), armed: 0 }
     }
 
     #[inline]
     pub(super) fn is_empty(&self) -> bool {
-        self.delays.order.is_empty() && self.retries.order.is_empty()
+        self.delays.is_empty() && self.retries.is_empty()
     }
 
     /// Sets the slot's timer, unless it has an earlier one. Returns whether `at` beats every deadline that it had.
+    #[inline]
     pub(super) fn arm(&mut self, slot: Slot, at: Instant, purpose: Purpose) -> bool {
         self.armed += 1;
-        let due = Due { at, number: self.armed };
+        let due = Due::new(self.nanos(at), self.armed);
         let (own, other) = match purpose {
             Purpose::Delay => (&mut self.delays, &self.retries),
             Purpose::Retry => (&mut self.retries, &self.delays),
@@ -51,6 +56,7 @@ impl Timers {
         other.due(slot).is_none_or(|old| due < old)
     }
 
+    #[inline]
     pub(super) fn cancel(&mut self, slot: Slot) {
         self.delays.remove(slot);
         self.retries.remove(slot);
@@ -62,96 +68,43 @@ impl Timers {
 
     /// The earliest time at which a timer might fire.
     pub(super) fn next_due(&self) -> Option<Instant> {
-        self.next().map(|(due, ..)| due.at)
+        self.next().map(|(due, ..)| self.instant(due.at()))
     }
 
     /// Takes the next slot whose wait is over, with the time at which it ended.
+    #[inline]
     pub(super) fn pop_due(&mut self, now: Instant) -> Option<(Slot, Instant)> {
+        let now_nanos = self.nanos(now);
         loop {
-            let (due, slot, purpose) = self.next().filter(|(due, ..)| due.at <= now)?;
+            let (due, slot, purpose) = self.next().filter(|(due, ..)| due.at() <= now_nanos)?;
             if let (Purpose::Retry, Some(bucket)) = (purpose, &self.bucket)
                 && let Err(wait) = bucket.try_take()
             {
-                self.next_permit = Some(now + wait);
+                self.next_permit = self.nanos(now + wait);
                 continue;
             }
             self.cancel(slot);
-            return Some((slot, due.at));
+            return Some((slot, self.instant(due.at())));
         }
     }
 
+    #[inline]
     fn next(&self) -> Option<(Due, Slot, Purpose)> {
         let delay = self.delays.first().map(|(due, slot)| (due, slot, Purpose::Delay));
-        let retry = self.retries.first().map(|(due, slot)| {
-            let at = self.next_permit.map_or(due.at, |permit| permit.max(due.at));
-            (Due { at, ..due }, slot, Purpose::Retry)
-        });
+        let retry = self.retries.first().map(|(due, slot)| (due.not_before(self.next_permit), slot, Purpose::Retry));
         match (delay, retry) {
             (Some(delay), Some(retry)) => Some(if delay.0 < retry.0 { delay } else { retry }),
             _ => delay.or(retry),
         }
     }
-}
 
-#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
-struct Due {
-    at: Instant,
-    number: u64,
-}
-
-/// Slots by deadline. Unlike a heap, a tree lets a cancelled timer go at once, so they cannot pile up.
-#[derive(Default)]
-struct Schedule {
-    order: BTreeMap<Due, Slot>,
-    /// The inverse of `order`.
-    by_slot: Vec<Option<Due>>,
-}
-
-impl Schedule {
-    fn first(&self) -> Option<(Due, Slot)> {
-        self.order.first_key_value().map(|(&due, &slot)| (due, slot))
+    #[inline]
+    fn nanos(&self, at: Instant) -> u64 {
+        u64::try_from(at.saturating_duration_since(self.origin).as_nanos()).unwrap_or(u64::MAX)
     }
 
-    fn due(&self, slot: Slot) -> Option<Due> {
-        *self.by_slot.get(slot)?
-    }
-
-    fn set(&mut self, slot: Slot, due: Due) {
-        self.remove(slot);
-        if self.by_slot.len() <= slot {
-            self.by_slot.resize(slot + 1, None);
-        }
-        self.by_slot[slot] = Some(due);
-        self.order.insert(due, slot);
-    }
-
-    fn remove(&mut self, slot: Slot) {
-        let Some(due) = self.by_slot.get_mut(slot).and_then(Option::take) else { return };
-        // A timer that fires is the first, which needs no search.
-        if let Some(first) = self.order.first_entry().filter(|first| *first.key() == due) {
-            first.remove();
-        } else {
-            self.order.remove(&due);
-        }
-    }
-}
-
-#[cfg(test)]
-mod tests {
-    use std::time::Duration;
-
-    use super::*;
-
-    #[test]
-    fn replaced_and_cancelled_timers_do_not_pile_up() {
-        let mut timers = Timers::new(None);
-        let now = Instant::now();
-        for seconds in (1..100).rev() {
-            timers.arm(7, now + Duration::from_secs(seconds), Purpose::Delay);
-            timers.arm(7, now + Duration::from_secs(seconds), Purpose::Retry);
-        }
-        assert_eq!((timers.delays.order.len(), timers.retries.order.len()), (1, 1));
-        timers.cancel(7);
-        assert!(timers.is_empty());
+    #[inline]
+    fn instant(&self, nanos: u64) -> Instant {
+        self.origin + Duration::from_nanos(nanos)
     }
 }
