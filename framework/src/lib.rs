@@ -4,6 +4,7 @@ pub mod backoff;
 pub mod client;
 pub mod condition;
 pub mod delta_fifo;
+pub mod events;
 pub mod finalizer;
 pub mod object;
 pub mod owner;
