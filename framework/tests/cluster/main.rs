@@ -1,5 +1,6 @@
 //! The framework against a real etcd and kube-apiserver.
 
+mod events;
 mod testenv;
 
 use tokio::sync::OnceCell;
