@@ -10,6 +10,7 @@ use rustls::pki_types::pem::PemObject;
 use serde_json::json;
 
 use super::{Error, keys};
+use crate::client::Client;
 
 /// One user's way into a [`TestEnv`](super::TestEnv).
 #[derive(Clone)]
@@ -74,6 +75,11 @@ impl Login {
         config.root_cert = Some(certificates(&self.certificate).map(|der| der.to_vec()).collect());
         config.auth_info.token = Some(self.token.as_str().into());
         config
+    }
+
+    /// A client for this user.
+    pub async fn client(&self) -> Client {
+        Client::from_config(self.config()).await.expect("the certificate and token that started the server are usable")
     }
 }
 

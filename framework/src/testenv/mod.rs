@@ -56,6 +56,7 @@ pub use self::login::Login;
 pub use self::port::Port;
 use self::programs::Search;
 pub use self::proxy::Proxy;
+use crate::client::Client;
 
 /// What [`TestEnv::start_with`] starts.
 #[derive(Clone, Debug)]
@@ -100,6 +101,11 @@ impl TestEnv {
     /// How to connect as the administrator. It names no proxy, whatever the environment says.
     pub fn config(&self) -> Config {
         self.plane.login.config()
+    }
+
+    /// A client for the administrator. Its connections end with the calling runtime, so each test takes its own.
+    pub async fn client(&self) -> Client {
+        self.plane.login.client().await
     }
 
     /// A kubeconfig file for the administrator.

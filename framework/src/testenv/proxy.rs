@@ -9,6 +9,7 @@ use tokio::net::{TcpListener, TcpStream};
 use tokio::sync::watch;
 
 use super::{Error, Login};
+use crate::client::Client;
 
 /// A TCP proxy on loopback in front of the API server, made by [`TestEnv::proxy`](super::TestEnv::proxy).
 ///
@@ -45,6 +46,11 @@ impl Proxy {
     /// How to connect as the administrator through this proxy.
     pub fn config(&self) -> Config {
         self.login.config()
+    }
+
+    /// A client for the administrator that goes through this proxy.
+    pub async fn client(&self) -> Client {
+        self.login.client().await
     }
 
     /// A kubeconfig file for the administrator that leads through this proxy.
