@@ -20,6 +20,7 @@
 //! ten times; any other retry is the caller's.
 
 mod api;
+mod auth;
 mod collection;
 mod connection;
 mod error;

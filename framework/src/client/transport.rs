@@ -3,7 +3,7 @@
 //! kube-client's own stack speaks HTTP/1.1 without keepalive, so a connection that dies silently would freeze a
 //! cache for many minutes.
 
-use std::{io, time::Duration};
+use std::{io, sync::Arc, time::Duration};
 
 use base64::{Engine, prelude::BASE64_STANDARD};
 use http::Uri;
@@ -20,16 +20,13 @@ use hyper_util::{
 };
 use kube_client::{
     Config,
-    client::{
-        Body, ConfigExt,
-        middleware::{AuthLayer, ExtraHeadersLayer},
-    },
+    client::{Body, ConfigExt, middleware::ExtraHeadersLayer},
 };
 use rustls::pki_types::ServerName;
 use tokio::net::TcpStream;
 use tower::{BoxError, ServiceBuilder, ServiceExt, util::BoxCloneSyncService};
 
-use super::{ConnectError, error::auth_failure};
+use super::{ConnectError, auth::Auth};
 
 const TCP_CONNECT_TIMEOUT: Duration = Duration::from_secs(5);
 const HANDSHAKE_TIMEOUT: Duration = Duration::from_secs(10);
@@ -45,17 +42,14 @@ pub(super) struct Transport {
     tls: rustls::ClientConfig,
     server_name: Option<ServerName<'static>>,
     dialer: Dialer,
-    auth: Option<AuthLayer>,
+    auth: Arc<Auth>,
     headers: ExtraHeadersLayer,
 }
 
 impl Transport {
     pub(super) fn load(config: Config) -> Result<Self, ConnectError> {
-        let unusable = |error| match error {
-            kube_client::Error::Auth(error) => ConnectError::Credentials(auth_failure(&error)),
-            other => ConnectError::Unusable(other.to_string()),
-        };
-        let auth = config.auth_layer().map_err(unusable)?;
+        let unusable = |error: kube_client::Error| ConnectError::Unusable(error.to_string());
+        let auth = Arc::new(Auth::load(&config)?);
         let tls = config.rustls_client_config().map_err(unusable)?;
         let headers = config.extra_headers_layer().map_err(unusable)?;
         let server_name = config.tls_server_name.clone().map(ServerName::try_from).transpose();
@@ -87,9 +81,11 @@ impl Transport {
             // What the server may send ahead of the decoder, and so what a fast list costs in memory.
             .http2_initial_stream_window_size(1 << 20)
             .build::<_, Body>(connector);
+        let auth = Arc::clone(&self.auth);
         let service = ServiceBuilder::new()
             .layer(self.config.base_uri_layer())
-            .option_layer(self.auth.as_ref())
+            .map_request(move |request| auth.add_token_from_file(request))
+            .option_layer(self.auth.layer.as_ref())
             .layer(&self.headers)
             .map_err(BoxError::from)
             .service(http);
