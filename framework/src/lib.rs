@@ -1,14 +1,36 @@
-//! Trimtab.
+//! A framework for Kubernetes controllers, after the design of client-go and controller-runtime.
+//!
+//! ```text
+//! API server -> Reflector -> DeltaFifo -> Store -> handlers -> WorkQueue -> workers -> reconcile -> API server
+//!               \____________ SharedInformer ____________/     \___________ Controller __________/
+//! ```
+//!
+//! To write an operator, start with [`controller`], which has a whole one, and [`manager`]. The parts below them
+//! work alone too: the [`workqueue`] knows nothing of Kubernetes, and an [`informer`] needs no controller.
+//!
+//! | To | Use |
+//! |---|---|
+//! | Read and write objects | [`client`] |
+//! | Cache less than whole objects | [`object`], [`Metadata`], [`informer::Watch`] |
+//! | Find cached objects | [`store`] |
+//! | Clean up, report and own | [`finalizer`], [`condition`], [`events`], [`owner`] |
+//! | Test against a real API server | `testenv`, with the feature of that name |
+//!
+//! Your program chooses the Kubernetes version, with a feature of `k8s-openapi` such as `v1_33`.
 
 pub mod backoff;
 pub mod client;
 pub mod condition;
 pub mod contest;
+pub mod controller;
 pub mod delta_fifo;
 pub mod events;
 pub mod finalizer;
+pub mod informer;
+pub mod manager;
 pub mod object;
 pub mod owner;
+pub mod reflector;
 pub mod selector;
 pub mod status;
 pub mod store;

@@ -1,0 +1,173 @@
+use std::{fmt, sync::Arc, time::Duration};
+
+use super::{
+    Enqueue, Key, Reconciler, Source,
+    source::Feed,
+    workers::{self, Environment, Prepared},
+};
+use crate::{
+    informer::{self, Event, SharedInformer},
+    object::{Entry, Kind, Object, ObjectKey},
+    owner,
+    workqueue::{self, Bucket, ExponentialLimiter, RateLimiter},
+};
+
+/// Describes a controller: which events lead to which keys, and how the keys are worked off.
+///
+/// No worker starts before every informer named here has synced, and its first list has been turned into keys.
+#[must_use]
+pub struct Controller<Q = ObjectKey> {
+    pub(super) name: String,
+    pub(super) feeds: Vec<Feed<Q>>,
+    pub(super) workers: usize,
+    pub(super) timeout: Option<Duration>,
+    pub(super) resync: Option<Duration>,
+    pub(super) queue: workqueue::Settings<Q>,
+    primary: Option<Kind>,
+    mistake: Option<SetupError>,
+}
+
+/// A mistake in how a controller was put together. The manager reports it before it starts anything.
+#[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
+#[non_exhaustive]
+pub enum SetupError {
+    /// `owns` was used on a controller made with [`Controller::named`].
+    #[error("`owns` needs to know the owner's kind: start from `Controller::new`")]
+    NoPrimaryKind,
+    /// One of its informers has stopped.
+    #[error(transparent)]
+    Informer(#[from] informer::Error),
+}
+
+impl Controller {
+    /// A controller that runs once for each object of `primary`, and again whenever that changes.
+    pub fn new<K: Object>(name: impl Into<String>, primary: impl Into<Source<K>>) -> Self {
+        let primary = primary.into();
+        Self { primary: Some(primary.kind().clone()), ..Self::named(name) }
+            .on_event(primary, |event, keys| keys.add(event.key()))
+    }
+
+    /// Runs an owner when a child that it controls changes, goes or is taken from it.
+    pub fn owns<K: Object>(self, children: impl Into<Source<K>>) -> Self {
+        self.through_owners(children, |child, kind, keys| keys.extend(owner::controller_key(child.metadata(), kind)))
+    }
+
+    /// As [`owns`](Self::owns), but for every owner of a child and not only its controller.
+    pub fn co_owns<K: Object>(self, children: impl Into<Source<K>>) -> Self {
+        self.through_owners(children, |child, kind, keys| keys.extend(owner::keys(child.metadata(), kind)))
+    }
+
+    fn through_owners<K: Object>(
+        self,
+        children: impl Into<Source<K>>,
+        owners: fn(&Entry<K>, &Kind, &mut Enqueue<'_, ObjectKey>),
+    ) -> Self {
+        let Some(kind) = self.primary.clone() else { return Self { mistake: Some(SetupError::NoPrimaryKind), ..self } };
+        self.on_event(children, move |event, keys| event.entries().for_each(|child| owners(child, &kind, keys)))
+    }
+}
+
+impl<Q: Key> Controller<Q> {
+    /// A controller with no source yet, for keys of any type. The name must be unique within the manager.
+    pub fn named(name: impl Into<String>) -> Self {
+        Self {
+            name: name.into(),
+            feeds: Vec::new(),
+            workers: 1,
+            timeout: None,
+            resync: None,
+            queue: workqueue::Settings::default(),
+            primary: None,
+            mistake: None,
+        }
+    }
+
+    /// Runs the keys that `map` gives for a changed object. An update maps both the old state and the new, so a key
+    /// hears of an object that no longer concerns it. Undecodable states are passed over.
+    pub fn watches<K: Object, I: IntoIterator<Item = Q>>(
+        self,
+        source: impl Into<Source<K>>,
+        map: impl Fn(&K) -> I + Send + 'static,
+    ) -> Self {
+        self.on_event(source, move |event, keys| event.objects().for_each(|object| keys.extend(map(object))))
+    }
+
+    /// Decides for each event which keys to run. `map` should be quick: look things up through an index.
+    pub fn on_event<K: Object>(
+        mut self,
+        source: impl Into<Source<K>>,
+        map: impl FnMut(&Event<K>, &mut Enqueue<'_, Q>) + Send + 'static,
+    ) -> Self {
+        self.feeds.push(source.into().feed(map));
+        self
+    }
+
+    /// Names a cache that the reconciler reads, but whose events run nothing. Workers wait for it to sync, and runs
+    /// wait for it to show their own writes.
+    pub fn reads<K: Object>(self, informer: &SharedInformer<K>) -> Self {
+        self.on_event(informer, |_, _| {})
+    }
+
+    /// How many keys may run at once: 1 by default, and never fewer.
+    pub fn workers(self, workers: usize) -> Self {
+        Self { workers: workers.max(1), ..self }
+    }
+
+    /// Drops a run that takes longer, and counts it as failed. There is no limit by default.
+    pub fn timeout(self, timeout: Duration) -> Self {
+        Self { timeout: Some(timeout), ..self }
+    }
+
+    /// How often every cached object is mapped again although nothing changed: about every 10 hours. Zero is never.
+    pub fn resync(self, period: Duration) -> Self {
+        Self { resync: Some(period), ..self }
+    }
+
+    /// The delay after a key's first failure, and the most that it doubles to: 5 ms and 5 minutes.
+    pub fn backoff(self, base: Duration, cap: Duration) -> Self {
+        self.limiter(ExponentialLimiter::new(base, cap))
+    }
+
+    /// Takes the delays after failures from a limiter of your choice.
+    pub fn limiter(mut self, limiter: impl RateLimiter<Q> + 'static) -> Self {
+        self.queue.limiter = Box::new(limiter);
+        self
+    }
+
+    /// The limit on the retries of all keys together: 10 a second, after a burst of 100.
+    pub fn retry_bucket(mut self, bucket: Option<Bucket>) -> Self {
+        self.queue.bucket = bucket;
+        self
+    }
+
+    /// Finishes the description. Hand the result to [`Manager::add`](crate::manager::Manager::add).
+    pub fn reconcile(mut self, reconciler: impl Reconciler<Q>) -> Built {
+        let name = self.name.clone();
+        let prepare = move |environment: &Environment| match self.mistake.take() {
+            Some(mistake) => Err(mistake),
+            None => workers::prepare(self, Arc::new(reconciler), environment),
+        };
+        Built { name, prepare: Box::new(prepare) }
+    }
+}
+
+impl<Q> fmt::Debug for Controller<Q> {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("Controller").field("name", &self.name).field("workers", &self.workers).finish_non_exhaustive()
+    }
+}
+
+type Prepare = Box<dyn FnOnce(&Environment) -> Result<Prepared, SetupError> + Send>;
+
+/// A controller with its reconciler, ready for [`Manager::add`](crate::manager::Manager::add).
+#[must_use = "a controller does nothing until it is added to a manager"]
+pub struct Built {
+    pub(crate) name: String,
+    pub(crate) prepare: Prepare,
+}
+
+impl fmt::Debug for Built {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_tuple("Built").field(&self.name).finish()
+    }
+}

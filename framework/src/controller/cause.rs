@@ -1,0 +1,80 @@
+use std::fmt;
+
+use crate::{
+    informer::Event,
+    object::{Kind, Object, ObjectKey},
+};
+
+/// Why a key was queued. Of several reasons, it is the first. It is for logs: what a run does should depend on the
+/// state of the world alone.
+#[derive(Clone, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub enum Cause {
+    /// An informer's event.
+    #[non_exhaustive]
+    Event {
+        /// What happened.
+        change: Change,
+        /// The kind of object that it happened to.
+        kind: Kind,
+        /// Which object.
+        key: ObjectKey,
+    },
+    /// The last run failed, and its delay is over.
+    Retry,
+    /// An earlier run asked to run again at this time.
+    Timer,
+    /// Another run queued it through its [`Context`](super::Context).
+    Enqueued,
+}
+
+/// What an event says happened.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub enum Change {
+    /// The object was there at the start.
+    Listed,
+    /// It appeared.
+    Added,
+    /// It changed.
+    Updated,
+    /// Nothing: a resync repeated it.
+    Resynced,
+    /// It went.
+    Deleted,
+}
+
+impl Change {
+    pub(super) fn of<K: Object>(event: &Event<K>) -> Self {
+        match event {
+            Event::Added { initial: true, .. } => Self::Listed,
+            Event::Added { .. } => Self::Added,
+            Event::Updated { .. } if event.is_resync() => Self::Resynced,
+            Event::Updated { .. } => Self::Updated,
+            Event::Deleted { .. } => Self::Deleted,
+        }
+    }
+}
+
+impl fmt::Display for Change {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str(match self {
+            Self::Listed => "listed",
+            Self::Added => "added",
+            Self::Updated => "updated",
+            Self::Resynced => "resynced",
+            Self::Deleted => "deleted",
+        })
+    }
+}
+
+impl fmt::Display for Cause {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self {
+            Self::Event { change, kind, key } => write!(f, "{} {key} {change}", kind.kind()),
+            Self::Retry => f.write_str("retry"),
+            Self::Timer => f.write_str("timer"),
+            Self::Enqueued => f.write_str("another run"),
+        }
+    }
+}

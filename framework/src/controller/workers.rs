@@ -1,0 +1,181 @@
+//! The worker pool: take a key, run the reconciler, and decide what becomes of the key.
+
+use std::{any::Any, panic::AssertUnwindSafe, sync::Arc, time::Duration};
+
+use futures_util::{FutureExt, future::BoxFuture};
+use tokio::{task::JoinSet, time::Instant};
+use tokio_util::sync::CancellationToken;
+use tracing::Instrument;
+
+use super::{
+    Action, Cause, Context, Controller, Error, Key, Metrics, Reconciler, SetupError, metrics::Series,
+    own_writes::OwnWrites,
+};
+use crate::{
+    client::Client,
+    events::{Events, Recorder},
+    informer::{AnyInformer, HandlerSettings, Registration},
+    workqueue::{self, Add, Item, WorkQueue},
+};
+
+/// What a controller gets from its manager.
+pub(crate) struct Environment {
+    pub(crate) client: Client,
+    pub(crate) events: Events,
+    pub(crate) metrics: Metrics,
+    pub(crate) queue_metrics: workqueue::Metrics,
+    pub(crate) signals: Signals,
+}
+
+#[derive(Clone, Default)]
+pub(crate) struct Signals {
+    /// Start nothing new.
+    pub(crate) stop: CancellationToken,
+    /// Drop whatever still runs.
+    pub(crate) abort: CancellationToken,
+}
+
+/// A controller that collects keys, but whose workers have not started.
+pub(crate) struct Prepared {
+    pub(crate) sources: Vec<(Arc<dyn AnyInformer>, Registration)>,
+    pub(crate) workers: BoxFuture<'static, ()>,
+}
+
+/// What a controller's handlers, workers and contexts share.
+pub(super) struct Core<Q> {
+    name: String,
+    timeout: Option<Duration>,
+    series: Series,
+    pub(super) queue: WorkQueue<Q, Cause>,
+    pub(super) own_writes: OwnWrites<Q>,
+    pub(super) client: Client,
+    pub(super) recorder: Recorder,
+    pub(super) stopping: CancellationToken,
+}
+
+pub(super) fn prepare<Q: Key>(
+    controller: Controller<Q>,
+    reconciler: Arc<impl Reconciler<Q>>,
+    environment: &Environment,
+) -> Result<Prepared, SetupError> {
+    let Controller { name, feeds, workers, timeout, resync, mut queue, .. } = controller;
+    queue.metrics = Some(environment.queue_metrics.queue(&name));
+    let series = environment.metrics.series(&name, workers);
+    let caches = feeds.iter().map(|feed| Arc::clone(&feed.informer)).collect();
+    let core = Arc::new(Core {
+        queue: WorkQueue::with_settings(queue),
+        own_writes: OwnWrites::new(caches, series.own_write_timeouts.clone()),
+        client: environment.client.clone(),
+        recorder: environment.events.recorder(&name),
+        stopping: environment.signals.stop.child_token(),
+        name,
+        timeout,
+        series,
+    });
+    let mut sources = Vec::new();
+    for feed in feeds {
+        let settings = HandlerSettings { resync, ..core.name.as_str().into() };
+        sources.push((feed.informer, (feed.subscribe)(settings, Arc::clone(&core))?));
+    }
+    Ok(Prepared { sources, workers: Box::pin(core.run(reconciler, workers, environment.signals.clone())) })
+}
+
+impl<Q: Key> Core<Q> {
+    async fn run(self: Arc<Self>, reconciler: Arc<impl Reconciler<Q>>, workers: usize, signals: Signals) {
+        tracing::info!(controller = self.name, workers, "starting");
+        let mut pool = JoinSet::new();
+        for _ in 0..workers {
+            pool.spawn(Arc::clone(&self).work(Arc::clone(&reconciler)));
+        }
+        signals.stop.run_until_cancelled(self.own_writes.sweep(&self.queue)).await;
+        self.queue.shut_down();
+        signals.abort.run_until_cancelled(async { while pool.join_next().await.is_some() {} }).await;
+        pool.shutdown().await;
+    }
+
+    async fn work(self: Arc<Self>, reconciler: Arc<impl Reconciler<Q>>) {
+        while let Some(item) = self.queue.get().await.filter(|_| !self.stopping.is_cancelled()) {
+            if self.own_writes.admit(item.key(), item.cause(), item.priority()) {
+                let span = tracing::info_span!(
+                    "reconcile",
+                    controller = self.name,
+                    key = %item.key(),
+                    cause = %item.cause(),
+                    run = %format_args!("{:08x}", fastrand::u32(..)),
+                );
+                self.run_once(&*reconciler, &item).instrument(span).await;
+            }
+            drop(item);
+            // A reconciler that finds nothing to do never waits, and would keep the thread for the whole queue.
+            tokio::task::coop::consume_budget().await;
+        }
+    }
+
+    async fn run_once(self: &Arc<Self>, reconciler: &impl Reconciler<Q>, item: &Item<Q, Cause>) {
+        let writes = self.own_writes.new_log();
+        let (cause, priority) = (item.cause().clone(), item.priority());
+        let context = Context { core: Arc::clone(self), writes: Arc::clone(&writes), cause, priority };
+
+        let started = Instant::now();
+        self.series.active_workers.inc();
+        let result = self.guarded(async { reconciler.reconcile(item.key().clone(), context).await }).await;
+        self.series.active_workers.dec();
+        self.series.seconds.observe(started.elapsed().as_secs_f64());
+
+        self.own_writes.remember(item.key(), &writes);
+        match result {
+            Ok(action) => self.succeeded(item, action),
+            Err(error) => self.failed(item, &error),
+        }
+    }
+
+    /// Turns a panic or a timeout into an error. Either way the run has been dropped when this returns.
+    async fn guarded(&self, run: impl Future<Output = Result<Action, Error>>) -> Result<Action, Error> {
+        let run = AssertUnwindSafe(run).catch_unwind();
+        let outcome = match self.timeout {
+            Some(allowed) => tokio::time::timeout(allowed, run).await.map_err(|_| {
+                self.series.timeouts.inc();
+                Error::msg(format!("the run took longer than {allowed:?}"))
+            })?,
+            None => run.await,
+        };
+        outcome.unwrap_or_else(|panic| {
+            self.series.panics.inc();
+            Err(Error::msg(format!("the reconciler panicked: {}", panic_message(&*panic))))
+        })
+    }
+
+    fn succeeded(&self, item: &Item<Q, Cause>, action: Action) {
+        tracing::debug!(requeue_after = ?action.after, "done");
+        self.queue.forget(item.key());
+        let Some(delay) = action.after else { return self.series.succeeded.inc() };
+        let counter = if delay.is_zero() { &self.series.requeued } else { &self.series.requeued_after };
+        counter.inc();
+        let add = Add::new(Cause::Timer).priority(action.priority.unwrap_or(item.priority()));
+        self.queue.add_with(item.key().clone(), add.after(delay));
+    }
+
+    fn failed(&self, item: &Item<Q, Cause>, error: &Error) {
+        self.series.failed.inc();
+        self.series.errors.inc();
+        if error.is_terminal() {
+            tracing::error!(%error, "failed, and will not be retried");
+            self.series.terminal_errors.inc();
+            return self.queue.forget(item.key());
+        }
+        if error.is_race() {
+            tracing::debug!(%error, "lost a race, and will be retried");
+        } else {
+            tracing::warn!(%error, "failed, and will be retried");
+        }
+        // A burst of events during a short outage must not push the delay to its cap.
+        let add = Add::new(Cause::Retry).priority(item.priority());
+        let add = if *item.cause() == Cause::Retry { add.rate_limited() } else { add.rate_limited_again() };
+        self.queue.add_with(item.key().clone(), add);
+    }
+}
+
+fn panic_message(panic: &(dyn Any + Send)) -> &str {
+    let text = panic.downcast_ref::<String>().map(String::as_str);
+    text.or_else(|| panic.downcast_ref::<&str>().copied()).unwrap_or("no message")
+}

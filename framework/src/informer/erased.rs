@@ -1,0 +1,91 @@
+//! Informers of different types, side by side.
+
+use std::any::Any;
+
+use futures_util::future::BoxFuture;
+use kube_core::ObjectMeta;
+use tokio_util::sync::CancellationToken;
+
+use super::{Error, SharedInformer};
+use crate::{
+    object::{Kind, Object, ObjectKey, Scope},
+    reflector::{Failure, Health},
+};
+
+pub(crate) trait AnyInformer: Any + Send + Sync {
+    fn kind(&self) -> &Kind;
+    fn scope(&self) -> &Scope;
+    fn has_synced(&self) -> bool;
+    fn wait_synced(&self) -> BoxFuture<'_, Result<(), Error>>;
+    fn last_error(&self) -> Option<Failure>;
+    fn run(&self, stop: CancellationToken) -> BoxFuture<'static, ()>;
+    /// Whether the key is cached, with metadata that passes `test`.
+    fn holds(&self, key: &ObjectKey, test: &dyn Fn(&ObjectMeta) -> bool) -> bool;
+    fn resource_version_for(&self, key: &ObjectKey) -> Option<String>;
+    fn stats(&self) -> Stats;
+
+    /// The informer's last failure, or what it is waiting for.
+    fn why_not_synced(&self) -> String {
+        let waiting = || format!("the first list of {} is not complete", self.kind());
+        self.last_error().map_or_else(waiting, |failure| failure.to_string())
+    }
+}
+
+pub(crate) struct Stats {
+    pub(crate) objects: usize,
+    pub(crate) undecodable: usize,
+    pub(crate) relists: u64,
+    pub(crate) decode_failures: u64,
+    pub(crate) handlers: Vec<HandlerStats>,
+}
+
+pub(crate) struct HandlerStats {
+    pub(crate) name: String,
+    pub(crate) backlog: usize,
+    pub(crate) panics: u64,
+}
+
+impl<K: Object> AnyInformer for SharedInformer<K> {
+    fn kind(&self) -> &Kind {
+        self.kind()
+    }
+
+    fn scope(&self) -> &Scope {
+        self.scope()
+    }
+
+    fn has_synced(&self) -> bool {
+        self.has_synced()
+    }
+
+    fn wait_synced(&self) -> BoxFuture<'_, Result<(), Error>> {
+        Box::pin(self.wait_synced())
+    }
+
+    fn last_error(&self) -> Option<Failure> {
+        self.last_error()
+    }
+
+    fn run(&self, stop: CancellationToken) -> BoxFuture<'static, ()> {
+        Box::pin(Self::run(self.clone(), stop))
+    }
+
+    fn holds(&self, key: &ObjectKey, test: &dyn Fn(&ObjectMeta) -> bool) -> bool {
+        self.shared.store.entry(key).is_some_and(|entry| test(entry.metadata()))
+    }
+
+    fn resource_version_for(&self, key: &ObjectKey) -> Option<String> {
+        self.shared.store.resource_version_for(key)
+    }
+
+    fn stats(&self) -> Stats {
+        let shared = &self.shared;
+        Stats {
+            objects: shared.store.len(),
+            undecodable: shared.store.undecodable_len(),
+            relists: shared.health.iter().map(|health| health.lists().saturating_sub(1)).sum(),
+            decode_failures: shared.health.iter().map(Health::decode_failures).sum(),
+            handlers: shared.handlers.stats(),
+        }
+    }
+}

@@ -1,0 +1,128 @@
+use std::{
+    any::{Any, TypeId},
+    fmt,
+    sync::Arc,
+};
+
+use dashmap::DashMap;
+use prometheus::Registry;
+use tokio::{sync::Notify, task::JoinSet};
+use tokio_util::sync::CancellationToken;
+
+use super::{AnyInformer, Error, SharedInformer, Watch, metrics::Collector};
+use crate::{
+    client::Client,
+    object::{Kind, Object},
+    reflector,
+};
+
+/// Makes one informer for each kind, scope and Rust type, however many ask for it. Clones share them.
+#[derive(Clone)]
+pub struct Factory {
+    client: Client,
+    reflector: reflector::Settings,
+    made: Arc<Informers>,
+    grown: Arc<Notify>,
+}
+
+pub(super) type Informers = DashMap<Identity, Made>;
+
+#[derive(PartialEq, Eq, Hash)]
+pub(super) struct Identity {
+    pub(super) kind: Kind,
+    pub(super) scope: String,
+    pub(super) type_name: &'static str,
+    type_id: TypeId,
+}
+
+pub(super) struct Made {
+    pub(super) informer: Arc<dyn AnyInformer>,
+    /// The transform's name, and whether `managedFields` stays.
+    trimming: (Option<&'static str>, bool),
+    started: bool,
+}
+
+impl Factory {
+    /// A factory whose informers list as `reflector` says.
+    pub fn new(client: Client, reflector: reflector::Settings) -> Self {
+        Self { client, reflector, made: Arc::default(), grown: Arc::default() }
+    }
+
+    /// The informer for what `watch` describes.
+    ///
+    /// # Errors
+    /// If one exists for this kind, scope and type, but with another transform.
+    pub fn informer_for<K: Object>(&self, watch: Watch<K>) -> Result<SharedInformer<K>, Error> {
+        let (informer, clash) = self.get_or_make(watch);
+        clash.map_or(Ok(informer), Err)
+    }
+
+    /// Serves the informers' metrics from `registry`.
+    ///
+    /// # Errors
+    /// If another factory's are there already.
+    pub fn register_metrics(&self, registry: &Registry) -> prometheus::Result<()> {
+        registry.register(Box::new(Collector::new(Arc::downgrade(&self.made))?))
+    }
+
+    /// Whether every informer made so far has synced.
+    pub fn has_synced(&self) -> bool {
+        self.made.iter().all(|made| made.informer.has_synced())
+    }
+
+    /// Runs every informer, also those made later, until `stop`.
+    ///
+    /// # Panics
+    /// If an index function does.
+    pub async fn run(self, stop: CancellationToken) {
+        let stop = stop.child_token();
+        let mut running = JoinSet::new();
+        loop {
+            for mut made in self.made.iter_mut().filter(|made| !made.started) {
+                made.started = true;
+                running.spawn(made.informer.run(stop.clone()));
+            }
+            tokio::select! {
+                () = self.grown.notified() => {}
+                () = stop.cancelled() => break,
+                Some(Err(crash)) = running.join_next() => {
+                    stop.cancel();
+                    while running.join_next().await.is_some() {}
+                    if let Ok(panic) = crash.try_into_panic() {
+                        std::panic::resume_unwind(panic);
+                    }
+                }
+            }
+        }
+        running.join_all().await;
+    }
+
+    pub(crate) fn all(&self) -> Vec<Arc<dyn AnyInformer>> {
+        self.made.iter().map(|made| Arc::clone(&made.informer)).collect()
+    }
+
+    /// The informer, and an error too if it does not trim objects as `watch` asks.
+    pub(crate) fn get_or_make<K: Object>(&self, mut watch: Watch<K>) -> (SharedInformer<K>, Option<Error>) {
+        let trimming = (watch.transform.as_ref().map(|(name, _)| *name), watch.keep_managed_fields);
+        let identity = Identity {
+            kind: watch.kind.clone(),
+            scope: watch.scope.to_string(),
+            type_name: std::any::type_name::<K>(),
+            type_id: TypeId::of::<K>(),
+        };
+        let made = self.made.entry(identity).or_insert_with(|| {
+            watch.reflector.get_or_insert_with(|| self.reflector.clone());
+            Made { informer: Arc::new(SharedInformer::new(&self.client, watch)), trimming, started: false }
+        });
+        self.grown.notify_one();
+        let informer: &dyn Any = &*made.informer;
+        let informer = informer.downcast_ref::<SharedInformer<K>>().expect("the identity includes the type");
+        (informer.clone(), (made.trimming != trimming).then(|| Error::TransformClash(informer.kind().clone())))
+    }
+}
+
+impl fmt::Debug for Factory {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("Factory").field("informers", &self.made.len()).finish()
+    }
+}

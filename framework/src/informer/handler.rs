@@ -1,0 +1,267 @@
+//! Handlers: each has a backlog that the informer fills and a task that empties it.
+
+use std::{
+    fmt,
+    panic::AssertUnwindSafe,
+    sync::{
+        Arc,
+        atomic::{AtomicU64, Ordering::Relaxed},
+    },
+    time::Duration,
+};
+
+use futures_util::FutureExt;
+use parking_lot::Mutex;
+use tokio::{
+    sync::{Notify, watch::Sender},
+    time::Instant,
+};
+use tokio_util::{sync::CancellationToken, task::TaskTracker};
+
+use super::{Error, Event, Progress, apply::Changes, backlog::Backlog, erased::HandlerStats};
+use crate::object::{Entry, Kind, Object};
+
+const DEFAULT_RESYNC: Duration = Duration::from_secs(10 * 60 * 60);
+const MIN_RESYNC: Duration = Duration::from_secs(1);
+
+/// A handler's name, and how it is served.
+#[derive(Clone, Debug)]
+#[non_exhaustive]
+pub struct HandlerSettings {
+    /// For logs and metrics.
+    pub name: String,
+    /// How often to get an update for every stored object, changed or not. It makes no request.
+    /// Zero is never, and the least is 1 s. `None` is about 10 hours.
+    pub resync: Option<Duration>,
+    /// How many events may wait before later ones are merged by key: 10,000.
+    pub backlog_limit: usize,
+}
+
+impl From<&str> for HandlerSettings {
+    fn from(name: &str) -> Self {
+        Self { name: name.into(), resync: None, backlog_limit: 10_000 }
+    }
+}
+
+/// One handler on one informer. Dropping this leaves the handler in place.
+#[derive(Clone)]
+pub struct Registration(Arc<Signals>);
+
+struct Signals {
+    name: String,
+    kind: Kind,
+    progress: Sender<Progress>,
+    removed: CancellationToken,
+    filled: Notify,
+    panics: AtomicU64,
+}
+
+impl Registration {
+    /// Whether the informer has synced and this handler has finished its initial adds.
+    pub fn has_synced(&self) -> bool {
+        self.0.progress.borrow().synced
+    }
+
+    /// Waits until [`has_synced`](Self::has_synced).
+    ///
+    /// # Errors
+    /// If the informer stops or the handler is removed first.
+    pub async fn wait_synced(&self) -> Result<(), Error> {
+        super::wait_synced(&self.0.progress, &self.0.kind).await
+    }
+
+    /// Removes the handler and drops its backlog. A call that is running finishes. A second removal does nothing.
+    pub fn remove(&self) {
+        self.0.removed.cancel();
+    }
+
+    /// Waits until the handler is removed or its informer stopped, and its last call has ended.
+    pub async fn finished(&self) {
+        let _ = self.0.progress.subscribe().wait_for(|progress| progress.stopped).await;
+    }
+}
+
+impl fmt::Debug for Registration {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "Registration({} on {})", self.0.name, self.0.kind)
+    }
+}
+
+/// All handlers of one informer.
+pub(super) struct Handlers<K> {
+    kind: Kind,
+    list: Mutex<List<K>>,
+    /// Jittered for each informer, so that they do not all resync together.
+    default_resync: Duration,
+    pub(super) added: Notify,
+    stop: CancellationToken,
+    tasks: TaskTracker,
+}
+
+struct List<K> {
+    listeners: Vec<Listener<K>>,
+    informer_synced: bool,
+}
+
+struct Listener<K> {
+    signals: Arc<Signals>,
+    inbox: Arc<Mutex<Inbox<K>>>,
+    resync_period: Duration,
+    next_resync: Option<Instant>,
+    /// Whether the latest resync was for this handler.
+    resyncing: bool,
+}
+
+struct Inbox<K> {
+    backlog: Backlog<K>,
+    /// The informer has synced, so no further initial add will come.
+    has_all_initial: bool,
+}
+
+impl<K: Object> Handlers<K> {
+    pub(super) fn new(kind: Kind) -> Self {
+        Self {
+            kind,
+            list: Mutex::new(List { listeners: Vec::new(), informer_synced: false }),
+            default_resync: DEFAULT_RESYNC.mul_f64(0.9 + 0.2 * fastrand::f64()),
+            added: Notify::new(),
+            stop: CancellationToken::new(),
+            tasks: TaskTracker::new(),
+        }
+    }
+
+    pub(super) fn add<'a, F: Future<Output = ()> + Send + 'static>(
+        &self,
+        settings: HandlerSettings,
+        stored: impl Iterator<Item = &'a Entry<K>>,
+        handler: impl FnMut(Event<K>) -> F + Send + 'static,
+    ) -> Result<Registration, Error> {
+        let mut list = self.list.lock();
+        if self.stop.is_cancelled() {
+            return Err(Error::Stopped(self.kind.clone()));
+        }
+        let mut backlog = Backlog::new(settings.backlog_limit);
+        stored.for_each(|entry| backlog.push(Event::Added { object: entry.clone(), initial: true }));
+        let inbox = Arc::new(Mutex::new(Inbox { backlog, has_all_initial: list.informer_synced }));
+        let signals = Arc::new(Signals {
+            name: settings.name,
+            kind: self.kind.clone(),
+            progress: Sender::default(),
+            removed: CancellationToken::new(),
+            filled: Notify::new(),
+            panics: AtomicU64::new(0),
+        });
+        let (serving, stop) = (serve(Arc::clone(&signals), Arc::clone(&inbox), handler), self.stop.clone());
+        let ended = Arc::clone(&signals);
+        self.tasks.spawn(async move {
+            stop.run_until_cancelled(serving).await;
+            ended.progress.send_modify(|progress| progress.stopped = true);
+        });
+
+        let period = settings.resync.unwrap_or(self.default_resync);
+        let resync_period = period.max(MIN_RESYNC);
+        let next_resync = Instant::now().checked_add(resync_period).filter(|_| !period.is_zero());
+        let registration = Registration(Arc::clone(&signals));
+        list.listeners.push(Listener { signals, inbox, resync_period, next_resync, resyncing: false });
+        self.added.notify_one();
+        Ok(registration)
+    }
+
+    pub(super) fn deliver(&self, changes: &Changes<K>) {
+        for listener in &self.live().listeners {
+            let repeats = if listener.resyncing { &changes.repeats[..] } else { &[] };
+            if !(repeats.is_empty() && changes.events.is_empty()) {
+                let mut inbox = listener.inbox.lock();
+                repeats.iter().chain(&changes.events).for_each(|event| inbox.backlog.push(event.clone()));
+                drop(inbox);
+                listener.signals.filled.notify_one();
+            }
+        }
+    }
+
+    pub(super) fn informer_synced(&self) {
+        let mut list = self.live();
+        list.informer_synced = true;
+        for listener in &list.listeners {
+            listener.inbox.lock().has_all_initial = true;
+            listener.signals.filled.notify_one();
+        }
+    }
+
+    pub(super) fn next_resync(&self) -> Option<Instant> {
+        self.live().listeners.iter().filter_map(|listener| listener.next_resync).min()
+    }
+
+    /// Makes the coming resync one for the handlers that are due.
+    pub(super) fn begin_resync(&self) {
+        let now = Instant::now();
+        for listener in &mut self.live().listeners {
+            listener.resyncing = listener.next_resync.is_some_and(|due| due <= now);
+            if listener.resyncing {
+                listener.next_resync = now.checked_add(listener.resync_period);
+            }
+        }
+    }
+
+    pub(super) fn stats(&self) -> Vec<HandlerStats> {
+        let stats = |listener: &Listener<K>| HandlerStats {
+            name: listener.signals.name.clone(),
+            backlog: listener.inbox.lock().backlog.len(),
+            panics: listener.signals.panics.load(Relaxed),
+        };
+        self.live().listeners.iter().map(stats).collect()
+    }
+
+    /// Interrupts every handler, and refuses new ones.
+    pub(super) fn stop(&self) {
+        let mut list = self.list.lock();
+        self.stop.cancel();
+        self.tasks.close();
+        list.listeners.clear();
+    }
+
+    pub(super) async fn stopped(&self) {
+        self.tasks.wait().await;
+    }
+
+    fn live(&self) -> parking_lot::MutexGuard<'_, List<K>> {
+        let mut list = self.list.lock();
+        list.listeners.retain(|listener| !listener.signals.removed.is_cancelled());
+        list
+    }
+}
+
+impl<K> Drop for Handlers<K> {
+    fn drop(&mut self) {
+        self.stop.cancel();
+    }
+}
+
+async fn serve<K: Object, F: Future<Output = ()>>(
+    signals: Arc<Signals>,
+    inbox: Arc<Mutex<Inbox<K>>>,
+    mut handler: impl FnMut(Event<K>) -> F,
+) {
+    let mut synced = false;
+    while !signals.removed.is_cancelled() {
+        let (event, caught_up) = {
+            let mut inbox = inbox.lock();
+            let caught_up = inbox.has_all_initial && !inbox.backlog.has_initial();
+            (inbox.backlog.pop(), caught_up)
+        };
+        if caught_up && !std::mem::replace(&mut synced, true) {
+            signals.progress.send_modify(|progress| progress.synced = true);
+        }
+        let Some(event) = event else {
+            signals.removed.run_until_cancelled(signals.filled.notified()).await;
+            continue;
+        };
+        if AssertUnwindSafe(async { handler(event).await }).catch_unwind().await.is_err() {
+            signals.panics.fetch_add(1, Relaxed);
+            tracing::error!(handler = signals.name, kind = %signals.kind, "an event handler panicked");
+        }
+        // A handler that never waits would otherwise keep the thread for its whole backlog.
+        tokio::task::coop::consume_budget().await;
+    }
+    inbox.lock().backlog = Backlog::new(0);
+}

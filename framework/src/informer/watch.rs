@@ -1,0 +1,77 @@
+use std::{fmt, sync::Arc};
+
+use crate::{
+    object::{Kind, Object, Scope, Typed},
+    reflector::{self, Transform},
+};
+
+/// What an informer caches.
+///
+/// ```
+/// use k8s_openapi::api::core::v1::Pod;
+/// use trimtab::{Scope, informer::Watch};
+///
+/// let running_here = Watch::<Pod>::new()
+///     .scope(Scope::all().fields("spec.nodeName=worker-1"))
+///     .transform("no-annotations", |pod| pod.metadata.annotations = None);
+/// ```
+pub struct Watch<K> {
+    pub(super) kind: Kind,
+    pub(super) scope: Scope,
+    pub(super) transform: Option<(&'static str, Transform<K>)>,
+    pub(super) keep_managed_fields: bool,
+    pub(super) reflector: Option<reflector::Settings>,
+}
+
+impl<K: Typed> Watch<K> {
+    /// Every object of the kind of `K`.
+    pub fn new() -> Self {
+        Self::of(K::api_kind())
+    }
+}
+
+impl<K: Typed> Default for Watch<K> {
+    fn default() -> Self {
+        Self::new()
+    }
+}
+
+impl<K: Object> Watch<K> {
+    /// Every object of a kind that is known only at run time.
+    pub fn of(kind: Kind) -> Self {
+        Self { kind, scope: Scope::all(), transform: None, keep_managed_fields: false, reflector: None }
+    }
+
+    /// Only the objects in this scope.
+    #[must_use]
+    pub fn scope(self, scope: Scope) -> Self {
+        Self { scope, ..self }
+    }
+
+    /// Changes each object once, right after decoding, usually to drop what is never read. Changes to name,
+    /// namespace, UID or resourceVersion are undone.
+    ///
+    /// Functions cannot be compared, so `name` is what tells a factory that two users mean the same transform.
+    #[must_use]
+    pub fn transform(self, name: &'static str, transform: impl Fn(&mut K) + Send + Sync + 'static) -> Self {
+        Self { transform: Some((name, Arc::new(transform))), ..self }
+    }
+
+    /// Keeps `metadata.managedFields`, which is otherwise skipped before decoding.
+    #[must_use]
+    pub fn keep_managed_fields(self) -> Self {
+        Self { keep_managed_fields: true, ..self }
+    }
+
+    /// How to list, in place of the factory's settings. The first user of a shared informer decides.
+    #[must_use]
+    pub fn reflector(self, settings: reflector::Settings) -> Self {
+        Self { reflector: Some(settings), ..self }
+    }
+}
+
+impl<K> fmt::Debug for Watch<K> {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "Watch({}, {})", self.kind, self.scope)
+    }
+}

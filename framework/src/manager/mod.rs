@@ -1,0 +1,233 @@
+//! Runs informers, controllers and tasks as one program, and serves its probes and metrics.
+//!
+//! It starts the servers, then the caches, and once those have synced the tasks and controllers. It stops them in
+//! the reverse order, so a run that is finishing still has its caches.
+//!
+//! ```no_run
+//! use k8s_openapi::api::core::v1::Namespace;
+//! use trimtab::{
+//!     ObjectKey,
+//!     controller::{Action, Context, Controller},
+//!     manager::{Manager, Settings},
+//! };
+//!
+//! #[tokio::main]
+//! async fn main() -> Result<(), trimtab::manager::Error> {
+//!     let mut settings = Settings::default();
+//!     settings.probe_address = Some(([0, 0, 0, 0], 8081).into());
+//!     let mut manager = Manager::connect(settings).await?;
+//!
+//!     let namespaces = manager.informer::<Namespace>();
+//!     manager.add(Controller::new("greeter", &namespaces).reconcile(|key: ObjectKey, _: Context| async move {
+//!         println!("hello, {key}");
+//!         Ok(Action::done())
+//!     }));
+//!     manager.run_until_signal().await
+//! }
+//! ```
+
+mod error;
+mod lifecycle;
+mod probes;
+mod server;
+mod signal;
+mod stage;
+mod startup;
+
+use std::{fmt, net::SocketAddr, sync::OnceLock, time::Duration};
+
+use prometheus::Registry;
+use tokio_util::sync::CancellationToken;
+
+use crate::{
+    client::{self, Client},
+    controller::{self, Built, Environment},
+    events::{self, Recorder},
+    informer::{self, Factory, SharedInformer, Watch},
+    object::{Object, Typed},
+    reflector, workqueue,
+};
+pub use error::{Error, TaskError};
+use probes::Checks;
+use server::Listener;
+use stage::Task;
+
+/// How a manager connects, what it serves, and how patient it is.
+#[derive(Clone, Debug)]
+#[non_exhaustive]
+pub struct Settings {
+    /// How [`Manager::connect`] reaches the cluster.
+    pub client: client::Settings,
+    /// How informers list.
+    pub reflector: reflector::Settings,
+    /// Where to serve `/metrics`. Nowhere by default. `[::]` falls back to `0.0.0.0` where there is no IPv6.
+    pub metrics_address: Option<SocketAddr>,
+    /// Where to serve `/healthz` and `/readyz`. Nowhere by default.
+    pub probe_address: Option<SocketAddr>,
+    /// How long the caches may take to sync before the manager fails: 2 minutes.
+    pub sync_timeout: Duration,
+    /// How long runs and tasks may take to finish once the manager stops: 30 s.
+    pub grace_period: Duration,
+}
+
+impl Default for Settings {
+    fn default() -> Self {
+        Self {
+            client: client::Settings::default(),
+            reflector: reflector::Settings::default(),
+            metrics_address: None,
+            probe_address: None,
+            sync_timeout: Duration::from_secs(120),
+            grace_period: Duration::from_secs(30),
+        }
+    }
+}
+
+/// Owns what controllers share, and their lifetimes.
+pub struct Manager {
+    settings: Settings,
+    environment: Environment,
+    registry: Registry,
+    informers: Factory,
+    first_clash: OnceLock<informer::Error>,
+    event_sink: events::Sink,
+    metrics_listener: Option<Listener>,
+    probe_listener: Option<Listener>,
+    liveness: Checks,
+    readiness: Checks,
+    controllers: Vec<Built>,
+    leader_tasks: Vec<Task>,
+    replica_tasks: Vec<Task>,
+}
+
+impl Manager {
+    /// Finds the cluster as `kubectl` does, and opens the ports. It sends no request yet.
+    ///
+    /// # Errors
+    /// If there is no usable kubeconfig, or a port cannot be opened.
+    pub async fn connect(settings: Settings) -> Result<Self, Error> {
+        Self::new(Client::connect(settings.client.clone()).await?, settings)
+    }
+
+    /// A manager on a client that you made. `settings.client` is not read.
+    ///
+    /// # Errors
+    /// If a port cannot be opened.
+    pub fn new(client: Client, settings: Settings) -> Result<Self, Error> {
+        let registry = Registry::new();
+        let client = client.metered(client::Metrics::new(&registry)?);
+        let informers = Factory::new(client.clone(), settings.reflector.clone());
+        informers.register_metrics(&registry)?;
+        let (events, event_sink) = events::channel(client.clone());
+        let environment = Environment {
+            client,
+            events,
+            metrics: controller::Metrics::new(&registry)?,
+            queue_metrics: workqueue::Metrics::new(&registry)?,
+            signals: controller::Signals::default(),
+        };
+        Ok(Self {
+            metrics_listener: settings.metrics_address.map(|address| Listener::bind("metrics", address)).transpose()?,
+            probe_listener: settings.probe_address.map(|address| Listener::bind("probes", address)).transpose()?,
+            settings,
+            environment,
+            registry,
+            informers,
+            first_clash: OnceLock::new(),
+            event_sink,
+            liveness: Checks::new("healthz"),
+            readiness: Checks::new("readyz"),
+            controllers: Vec::new(),
+            leader_tasks: Vec::new(),
+            replica_tasks: Vec::new(),
+        })
+    }
+
+    /// The shared informer for every object of type `K`. If that is cached with a transform, [`run`](Self::run) fails.
+    pub fn informer<K: Typed>(&self) -> SharedInformer<K> {
+        let (informer, clash) = self.informers.get_or_make(Watch::new());
+        if let Some(clash) = clash {
+            let _ = self.first_clash.set(clash);
+        }
+        informer
+    }
+
+    /// The shared informer for a narrower scope, a transform or a kind known only at run time.
+    ///
+    /// # Errors
+    /// If one exists for this kind, scope and type, but with another transform.
+    pub fn informer_for<K: Object>(&self, watch: Watch<K>) -> Result<SharedInformer<K>, informer::Error> {
+        self.informers.informer_for(watch)
+    }
+
+    /// The factory behind [`informer`](Self::informer). A clone of it can make informers while the manager runs.
+    pub fn informers(&self) -> &Factory {
+        &self.informers
+    }
+
+    /// The client. Inside a reconciler use the context's, which remembers its writes.
+    pub fn client(&self) -> &Client {
+        &self.environment.client
+    }
+
+    /// The registry that `/metrics` serves. Register your own metrics in it.
+    pub fn registry(&self) -> &Registry {
+        &self.registry
+    }
+
+    /// Records Kubernetes events in this name. Each controller's context has a recorder already.
+    pub fn recorder(&self, name: &str) -> Recorder {
+        self.environment.events.recorder(name)
+    }
+
+    /// Where metrics are served, with the real port if the setting's was 0.
+    pub fn metrics_address(&self) -> Option<SocketAddr> {
+        self.metrics_listener.as_ref().map(Listener::address)
+    }
+
+    /// Where probes are served, with the real port if the setting's was 0.
+    pub fn probe_address(&self) -> Option<SocketAddr> {
+        self.probe_listener.as_ref().map(Listener::address)
+    }
+
+    /// Adds a controller. Its name must be unique, which [`run`](Self::run) checks.
+    pub fn add(&mut self, controller: Built) {
+        self.controllers.push(controller);
+    }
+
+    /// Adds a task that acts on the cluster, and so starts and stops with the controllers.
+    ///
+    /// It should return soon after its token is cancelled. It may return earlier; an error stops the manager.
+    pub fn add_task<F>(&mut self, name: &str, task: impl FnOnce(CancellationToken) -> F + Send + 'static)
+    where
+        F: Future<Output = Result<(), TaskError>> + Send + 'static,
+    {
+        self.leader_tasks.push(Task::new(name, task));
+    }
+
+    /// As [`add_task`](Self::add_task), for one that is safe to run on every replica at once. It starts before the
+    /// controllers, and stops before them.
+    pub fn add_replica_task<F>(&mut self, name: &str, task: impl FnOnce(CancellationToken) -> F + Send + 'static)
+    where
+        F: Future<Output = Result<(), TaskError>> + Send + 'static,
+    {
+        self.replica_tasks.push(Task::new(name, task));
+    }
+
+    /// Adds a check to `/readyz`, beside `caches`. A failure's reason is logged, and not served.
+    pub fn add_readiness_check(&mut self, name: &str, check: impl Fn() -> Result<(), String> + Send + Sync + 'static) {
+        self.readiness.add(name, check);
+    }
+
+    /// Adds a check to `/healthz`, beside `ping`. Failing it has the pod restarted, so it should not depend on the
+    /// API server.
+    pub fn add_liveness_check(&mut self, name: &str, check: impl Fn() -> Result<(), String> + Send + Sync + 'static) {
+        self.liveness.add(name, check);
+    }
+}
+
+impl fmt::Debug for Manager {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("Manager").field("controllers", &self.controllers).finish_non_exhaustive()
+    }
+}

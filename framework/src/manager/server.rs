@@ -1,0 +1,76 @@
+//! The manager's HTTP servers.
+
+use std::{
+    io,
+    net::{Ipv4Addr, Ipv6Addr, SocketAddr, TcpListener},
+    time::Duration,
+};
+
+use axum::{
+    Router,
+    http::{StatusCode, header},
+    routing::get,
+};
+use hyper_util::{
+    rt::{TokioIo, TokioTimer},
+    service::TowerToHyperService,
+};
+use prometheus::{Registry, TextEncoder};
+use tokio::task::JoinSet;
+use tokio_util::sync::CancellationToken;
+
+use super::{Error, TaskError};
+
+/// Closes a connection that sends no request for this long.
+const IDLE_TIMEOUT: Duration = Duration::from_secs(90);
+
+/// An open port. It is opened early, so that a clash is reported before anything starts.
+pub(super) struct Listener {
+    what: &'static str,
+    socket: TcpListener,
+    address: SocketAddr,
+}
+
+impl Listener {
+    pub(super) fn bind(what: &'static str, address: SocketAddr) -> Result<Self, Error> {
+        let open = || {
+            let socket = TcpListener::bind(address).or_else(|error| match error.kind() {
+                io::ErrorKind::AddrInUse => Err(error),
+                _ if address.ip() == Ipv6Addr::UNSPECIFIED => {
+                    TcpListener::bind((Ipv4Addr::UNSPECIFIED, address.port()))
+                }
+                _ => Err(error),
+            })?;
+            socket.set_nonblocking(true)?;
+            Ok(Self { what, address: socket.local_addr()?, socket })
+        };
+        open().map_err(|cause| Error::Bind { what, address, cause })
+    }
+
+    pub(super) fn address(&self) -> SocketAddr {
+        self.address
+    }
+
+    /// Connections are tasks of this future, so that none outlives it and no client can delay the stop.
+    pub(super) async fn serve(self, routes: Router, stop: CancellationToken) -> Result<(), TaskError> {
+        let mut listener = tokio::net::TcpListener::from_std(self.socket)?;
+        tracing::info!(address = %self.address, "serving {}", self.what);
+        let mut http = hyper::server::conn::http1::Builder::new();
+        http.timer(TokioTimer::new()).header_read_timeout(IDLE_TIMEOUT);
+        let mut connections = JoinSet::new();
+        while let Some((stream, _)) = stop.run_until_cancelled(axum::serve::Listener::accept(&mut listener)).await {
+            connections.spawn(http.serve_connection(TokioIo::new(stream), TowerToHyperService::new(routes.clone())));
+            while connections.try_join_next().is_some() {}
+        }
+        connections.shutdown().await;
+        Ok(())
+    }
+}
+
+pub(super) fn metrics_routes(registry: Registry) -> Router {
+    let scrape = move || match TextEncoder::new().encode_to_string(&registry.gather()) {
+        Ok(text) => Ok(([(header::CONTENT_TYPE, prometheus::TEXT_FORMAT)], text)),
+        Err(error) => Err((StatusCode::INTERNAL_SERVER_ERROR, error.to_string())),
+    };
+    Router::new().route("/metrics", get(move || std::future::ready(scrape())))
+}

@@ -1,0 +1,107 @@
+use std::{
+    fmt,
+    sync::{
+        Arc,
+        atomic::{AtomicU64, Ordering::Relaxed},
+    },
+};
+
+use parking_lot::Mutex;
+
+use crate::client;
+
+/// How a reflector is doing. Clones share it.
+#[derive(Clone, Debug)]
+pub struct Health(Arc<Shared>);
+
+#[derive(Debug)]
+struct Shared {
+    name: String,
+    failure: Mutex<Option<Failure>>,
+    lists: AtomicU64,
+    decode_failures: AtomicU64,
+}
+
+impl Health {
+    pub(super) fn new(name: String) -> Self {
+        let [lists, decode_failures] = Default::default();
+        Self(Arc::new(Shared { name, failure: Mutex::default(), lists, decode_failures }))
+    }
+
+    /// The last failure to list or watch, unless a watch has opened since.
+    pub fn last_error(&self) -> Option<Failure> {
+        self.0.failure.lock().clone()
+    }
+
+    /// How many complete lists there have been. Each after the first means that a watch could not resume.
+    pub fn lists(&self) -> u64 {
+        self.0.lists.load(Relaxed)
+    }
+
+    /// How many times an object could not be decoded.
+    pub fn decode_failures(&self) -> u64 {
+        self.0.decode_failures.load(Relaxed)
+    }
+
+    pub(super) fn name(&self) -> &str {
+        &self.0.name
+    }
+
+    pub(super) fn listed(&self) {
+        self.0.lists.fetch_add(1, Relaxed);
+    }
+
+    pub(super) fn failed_to_decode(&self) {
+        self.0.decode_failures.fetch_add(1, Relaxed);
+    }
+
+    /// Logs a failure once, however often it repeats.
+    pub(super) fn failed(&self, error: &client::Error, missing_kind_advice: &str) {
+        let advice = match error.code() {
+            Some(403) => Some("Grant this account `list` and `watch` on it with a role and a binding"),
+            Some(404) => Some(missing_kind_advice),
+            _ => error.advice(),
+        };
+        let failure = Failure { name: self.name().into(), error: error.clone(), advice: advice.map(String::from) };
+        let message = failure.to_string();
+        let previous = self.0.failure.lock().replace(failure);
+        if previous.is_some_and(|previous| previous.to_string() == message) {
+            tracing::debug!("{message}");
+        } else {
+            tracing::warn!("{message}");
+        }
+    }
+
+    pub(super) fn recovered(&self) {
+        if self.0.failure.lock().take().is_some() {
+            tracing::info!("watching {}", self.name());
+        }
+    }
+}
+
+/// A failed list or watch. It displays as what was watched, the cause and, where there is one, the fix.
+#[derive(Clone, Debug)]
+pub struct Failure {
+    name: String,
+    error: client::Error,
+    advice: Option<String>,
+}
+
+impl Failure {
+    /// The request's error.
+    pub fn error(&self) -> &client::Error {
+        &self.error
+    }
+}
+
+impl fmt::Display for Failure {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self.error.is_not_found() {
+            true => write!(f, "cannot watch {}: the API server does not have this kind", self.name)?,
+            false => write!(f, "cannot watch {}: {}", self.name, self.error)?,
+        }
+        self.advice.iter().try_for_each(|advice| write!(f, ". {advice}"))
+    }
+}
+
+impl std::error::Error for Failure {}

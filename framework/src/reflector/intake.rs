@@ -1,0 +1,64 @@
+//! What happens to each object between the decoder and the queue.
+
+use std::{
+    panic::{AssertUnwindSafe, catch_unwind},
+    sync::Arc,
+};
+
+use kube_core::ObjectMeta;
+
+use super::Health;
+use crate::{
+    delta_fifo::DeltaFifo,
+    object::{Entry, Object, ObjectKey, Undecodable, same_state},
+    wire::Decoded,
+};
+
+pub(crate) type Transform<K> = Arc<dyn Fn(&mut K) + Send + Sync>;
+
+pub(super) struct Intake<K> {
+    pub(super) fifo: DeltaFifo<K>,
+    pub(super) transform: Option<Transform<K>>,
+    pub(super) health: Health,
+}
+
+impl<K: Object> Intake<K> {
+    pub(super) fn admit(&self, decoded: Decoded<K>) -> Entry<K> {
+        match decoded.and_then(|object| self.transformed(object)) {
+            Ok(object) => object.into(),
+            Err(undecodable) => {
+                self.health.failed_to_decode();
+                tracing::warn!(kind = self.health.name(), "{undecodable}");
+                Entry::Undecodable(undecodable)
+            }
+        }
+    }
+
+    /// For an object of a list. One that has not changed is shared with the store, so that a relist does not hold
+    /// everything twice.
+    pub(super) fn admit_listed(&self, decoded: Decoded<K>) -> Entry<K> {
+        let metadata = decoded.as_ref().map_or_else(Undecodable::metadata, K::metadata);
+        let store = self.fifo.store();
+        let stored = if store.is_empty() { None } else { store.entry(&ObjectKey::from(metadata)) };
+        stored.filter(|stored| same_state(stored.metadata(), metadata)).unwrap_or_else(|| self.admit(decoded))
+    }
+
+    pub(super) fn replace(&self, list: Vec<Entry<K>>, version: &str) {
+        tracing::debug!(kind = self.health.name(), objects = list.len(), version, "listed");
+        self.fifo.replace(list, version);
+        self.health.listed();
+    }
+
+    fn transformed(&self, mut object: K) -> Decoded<K> {
+        let Some(transform) = &self.transform else { return Ok(object) };
+        let ObjectMeta { name, namespace, uid, resource_version, .. } = object.metadata();
+        let identity = (name.clone(), namespace.clone(), uid.clone(), resource_version.clone());
+        let outcome = catch_unwind(AssertUnwindSafe(|| transform(&mut object)));
+        let metadata = object.metadata_mut();
+        (metadata.name, metadata.namespace, metadata.uid, metadata.resource_version) = identity;
+        match outcome {
+            Ok(()) => Ok(object),
+            Err(_) => Err(Undecodable::new(std::mem::take(metadata), "the transform panicked")),
+        }
+    }
+}
