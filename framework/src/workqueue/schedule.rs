@@ -1,18 +1,20 @@
 //! Slots in the order of their deadlines.
 
-use std::cmp::{Ordering, Reverse};
+use std::cmp::Reverse;
 use std::collections::BinaryHeap;
 
 use super::Slot;
 
-/// A deadline in the high half and the timer's number in the low half, so that one comparison orders two timers.
+/// One timer: its deadline, its number and its slot, from the high bits to the low. So one comparison orders two
+/// timers, and four fit a cache line.
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
-pub(super) struct Due(u128);
+pub(super) struct Timer(u128);
 
-impl Due {
+impl Timer {
     #[inline]
-    pub(super) fn new(at: u64, number: u64) -> Self {
-        Self(u128::from(at) << 64 | u128::from(number))
+    pub(super) fn new(at: u64, number: u32, slot: Slot) -> Self {
+        let slot = u32::try_from(slot).expect("a queue holds fewer than 2^32 keys");
+        Self(u128::from(at) << 64 | u128::from(number) << 32 | u128::from(slot))
     }
 
     #[inline]
@@ -21,8 +23,13 @@ impl Due {
     }
 
     #[inline]
+    pub(super) fn slot(self) -> Slot {
+        self.0 as u32 as Slot
+    }
+
+    #[inline]
     pub(super) fn not_before(self, at: u64) -> Self {
-        Self::new(self.at().max(at), self.0 as u64)
+        Self::new(self.at().max(at), (self.0 >> 32) as u32, self.slot())
     }
 }
 
@@ -34,7 +41,7 @@ impl Due {
 pub(super) struct Schedule {
     heap: BinaryHeap<Reverse<Timer>>,
     /// The live timers.
-    by_slot: Vec<Option<Due>>,
+    by_slot: Vec<Option<Timer>>,
     live: usize,
 }
 
@@ -45,24 +52,25 @@ impl Schedule {
     }
 
     #[inline]
-    pub(super) fn first(&self) -> Option<(Due, Slot)> {
-        self.heap.peek().map(|Reverse(timer)| (timer.due, timer.slot))
+    pub(super) fn first(&self) -> Option<Timer> {
+        self.heap.peek().map(|&Reverse(timer)| timer)
     }
 
     #[inline]
-    pub(super) fn due(&self, slot: Slot) -> Option<Due> {
+    pub(super) fn of(&self, slot: Slot) -> Option<Timer> {
         *self.by_slot.get(slot)?
     }
 
     #[inline]
-    pub(super) fn set(&mut self, slot: Slot, due: Due) {
+    pub(super) fn set(&mut self, timer: Timer) {
+        let slot = timer.slot();
         self.remove(slot);
         if self.by_slot.len() <= slot {
             self.by_slot.resize(slot + 1, None);
         }
-        self.by_slot[slot] = Some(due);
+        self.by_slot[slot] = Some(timer);
         self.live += 1;
-        self.heap.push(Reverse(Timer { due, slot }));
+        self.heap.push(Reverse(timer));
     }
 
     #[inline]
@@ -74,34 +82,13 @@ impl Schedule {
     }
 
     fn discard_cancelled(&mut self) {
-        let is_live = |Reverse(timer): &Reverse<Timer>| self.by_slot[timer.slot] == Some(timer.due);
+        let is_live = |&Reverse(timer): &Reverse<Timer>| self.by_slot[timer.slot()] == Some(timer);
         if self.heap.len() > 2 * self.live {
             self.heap.retain(is_live);
         }
         while self.heap.len() > self.live && !self.heap.peek().is_some_and(is_live) {
             self.heap.pop();
         }
-    }
-}
-
-/// Ordered by `due` alone, which no two timers share.
-#[derive(PartialEq, Eq)]
-struct Timer {
-    due: Due,
-    slot: Slot,
-}
-
-impl Ord for Timer {
-    #[inline]
-    fn cmp(&self, other: &Self) -> Ordering {
-        self.due.cmp(&other.due)
-    }
-}
-
-impl PartialOrd for Timer {
-    #[inline]
-    fn partial_cmp(&self, other: &Self) -> Option<Ordering> {
-        Some(self.cmp(other))
     }
 }
 
@@ -112,9 +99,9 @@ mod tests {
     #[test]
     fn replaced_and_cancelled_timers_do_not_pile_up() {
         let mut schedule = Schedule::default();
-        schedule.set(0, Due::new(0, 0));
+        schedule.set(Timer::new(0, 0, 0));
         for number in 1..1000 {
-            schedule.set(1, Due::new(5000 - number, number));
+            schedule.set(Timer::new((5000 - number).into(), number, 1));
             assert!(schedule.heap.len() <= 4);
         }
         schedule.remove(1);

@@ -4,7 +4,7 @@ use std::time::Duration;
 
 use tokio::time::Instant;
 
-use super::schedule::{Due, Schedule};
+use super::schedule::{Schedule, Timer};
 use super::{Slot, TokenBucket};
 
 /// What a timer is for.
@@ -25,8 +25,8 @@ pub(super) struct Timers {
     next_permit: u64,
     /// Times are kept as nanoseconds since this one, which compare faster than instants.
     origin: Instant,
-    /// How many timers were ever armed, which orders those with the same deadline.
-    armed: u64,
+    /// Numbers the timers, which orders those with the same deadline. It may wrap, since nothing else depends on it.
+    armed: u32,
 }
 
 impl Timers {
@@ -43,17 +43,17 @@ impl Timers {
     /// Sets the slot's timer, unless it has an earlier one. Returns whether `at` beats every deadline that it had.
     #[inline]
     pub(super) fn arm(&mut self, slot: Slot, at: Instant, purpose: Purpose) -> bool {
-        self.armed += 1;
-        let due = Due::new(self.nanos(at), self.armed);
+        self.armed = self.armed.wrapping_add(1);
+        let timer = Timer::new(self.nanos(at), self.armed, slot);
         let (own, other) = match purpose {
             Purpose::Delay => (&mut self.delays, &self.retries),
             Purpose::Retry => (&mut self.retries, &self.delays),
         };
-        if own.due(slot).is_some_and(|old| old < due) {
+        if own.of(slot).is_some_and(|old| old < timer) {
             return false;
         }
-        own.set(slot, due);
-        other.due(slot).is_none_or(|old| due < old)
+        own.set(timer);
+        other.of(slot).is_none_or(|old| timer < old)
     }
 
     #[inline]
@@ -68,7 +68,7 @@ impl Timers {
 
     /// The earliest time at which a timer might fire.
     pub(super) fn next_due(&self) -> Option<Instant> {
-        self.next().map(|(due, ..)| self.instant(due.at()))
+        self.next().map(|(timer, _)| self.instant(timer.at()))
     }
 
     /// Takes the next slot whose wait is over, with the time at which it ended.
@@ -76,22 +76,22 @@ impl Timers {
     pub(super) fn pop_due(&mut self, now: Instant) -> Option<(Slot, Instant)> {
         let now_nanos = self.nanos(now);
         loop {
-            let (due, slot, purpose) = self.next().filter(|(due, ..)| due.at() <= now_nanos)?;
+            let (timer, purpose) = self.next().filter(|(timer, _)| timer.at() <= now_nanos)?;
             if let (Purpose::Retry, Some(bucket)) = (purpose, &self.bucket)
                 && let Err(wait) = bucket.try_take()
             {
                 self.next_permit = self.nanos(now + wait);
                 continue;
             }
-            self.cancel(slot);
-            return Some((slot, self.instant(due.at())));
+            self.cancel(timer.slot());
+            return Some((timer.slot(), self.instant(timer.at())));
         }
     }
 
     #[inline]
-    fn next(&self) -> Option<(Due, Slot, Purpose)> {
-        let delay = self.delays.first().map(|(due, slot)| (due, slot, Purpose::Delay));
-        let retry = self.retries.first().map(|(due, slot)| (due.not_before(self.next_permit), slot, Purpose::Retry));
+    fn next(&self) -> Option<(Timer, Purpose)> {
+        let delay = self.delays.first().map(|timer| (timer, Purpose::Delay));
+        let retry = self.retries.first().map(|timer| (timer.not_before(self.next_permit), Purpose::Retry));
         match (delay, retry) {
             (Some(delay), Some(retry)) => Some(if delay.0 < retry.0 { delay } else { retry }),
             _ => delay.or(retry),
