@@ -1,1 +1,115 @@
-//! Controllers.
+//! The controllers of the Trimtab operator. Each is built on the public API of the [`trimtab`] framework alone.
+//!
+//! ```no_run
+//! use trimtab::manager::{self, Manager};
+//! use trimtab_controllers::{ControllerName, Settings};
+//!
+//! # async fn run() -> Result<(), Box<dyn std::error::Error>> {
+//! let mut manager = Manager::connect(manager::Settings::default()).await?;
+//! for controller in ControllerName::ALL {
+//!     controller.register(&mut manager, &Settings::default())?;
+//! }
+//! manager.run_until_signal().await?;
+//! # Ok(())
+//! # }
+//! ```
+
+pub mod configmap_sync;
+
+use std::fmt;
+use std::num::NonZeroUsize;
+use std::str::FromStr;
+
+use k8s_openapi::apiextensions_apiserver::pkg::apis::apiextensions::v1::CustomResourceDefinition;
+use trimtab::manager::Manager;
+
+/// The namespace that the manifests install into.
+pub const SYSTEM_NAMESPACE: &str = "trimtab-system";
+
+/// One of the operator's controllers. It displays and parses as in `--controllers`.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
+#[non_exhaustive]
+pub enum ControllerName {
+    /// See [`configmap_sync`].
+    ConfigMapSync,
+}
+
+impl ControllerName {
+    /// Every controller.
+    pub const ALL: &[Self] = &[Self::ConfigMapSync];
+
+    /// Its name in flags, logs and metrics.
+    pub const fn as_str(self) -> &'static str {
+        match self {
+            Self::ConfigMapSync => "configmap-sync",
+        }
+    }
+
+    /// The definitions that must be installed for it to run.
+    pub fn crds(self) -> Vec<CustomResourceDefinition> {
+        match self {
+            Self::ConfigMapSync => configmap_sync::crds(),
+        }
+    }
+
+    /// Adds the controller and its informers to `manager`. Do so once for each controller.
+    pub fn register(self, manager: &mut Manager, settings: &Settings) -> Result<(), Error> {
+        match self {
+            Self::ConfigMapSync => configmap_sync::register(manager, settings),
+        }
+    }
+}
+
+impl fmt::Display for ControllerName {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.pad(self.as_str())
+    }
+}
+
+impl FromStr for ControllerName {
+    type Err = UnknownController;
+
+    fn from_str(name: &str) -> Result<Self, UnknownController> {
+        Self::ALL.iter().copied().find(|it| it.as_str() == name).ok_or_else(|| UnknownController(name.to_owned()))
+    }
+}
+
+/// A name that no controller has.
+#[derive(Clone, Debug, thiserror::Error)]
+#[error("there is no controller {0:?}; choose from {names}", names = known_names())]
+pub struct UnknownController(String);
+
+fn known_names() -> String {
+    ControllerName::ALL.iter().map(|name| name.as_str()).collect::<Vec<_>>().join(", ")
+}
+
+/// What the controllers can be told.
+#[derive(Clone, Debug)]
+#[non_exhaustive]
+pub struct Settings {
+    /// The operator's own namespace. It narrows no watch.
+    pub namespace: String,
+    /// The namespaces whose ConfigMapSyncs need nobody's consent. By default [`SYSTEM_NAMESPACE`], wherever the
+    /// operator runs.
+    pub admin_namespaces: Vec<String>,
+    /// How many keys each controller works on at once. `None` leaves it to each.
+    pub workers: Option<NonZeroUsize>,
+}
+
+impl Default for Settings {
+    fn default() -> Self {
+        Self { namespace: SYSTEM_NAMESPACE.into(), admin_namespaces: vec![SYSTEM_NAMESPACE.into()], workers: None }
+    }
+}
+
+/// Why a controller could not be registered: its caches clash with some that the manager already has.
+#[derive(Debug, thiserror::Error)]
+#[non_exhaustive]
+pub enum Error {
+    /// An informer could not be shared.
+    #[error(transparent)]
+    Informer(#[from] trimtab::informer::Error),
+    /// An index could not be added.
+    #[error(transparent)]
+    Index(#[from] trimtab::store::Error),
+}

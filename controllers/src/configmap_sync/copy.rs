@@ -1,0 +1,205 @@
+//! What a copy must hold, and the write that gets it there. No I/O.
+
+use std::collections::BTreeMap;
+
+use k8s_openapi::api::core::v1::ConfigMap;
+use k8s_openapi::apimachinery::pkg::apis::meta::v1::ObjectMeta;
+use ring::digest::{Context, SHA256};
+use serde::{Deserialize, Serialize};
+use trimtab::{Object, ObjectKey};
+
+use super::marks;
+use super::rule::Rule;
+use super::sync::full_name;
+
+type Entries = BTreeMap<String, String>;
+
+/// A ConfigMap with a digest in place of its content. The digest is always computed, never read from the object.
+#[derive(Debug, Deserialize)]
+#[serde(from = "ConfigMap")]
+pub(super) struct Digested {
+    metadata: ObjectMeta,
+    content: Content,
+}
+
+impl From<ConfigMap> for Digested {
+    fn from(config_map: ConfigMap) -> Self {
+        let content = Content::of(&config_map);
+        let mut metadata = config_map.metadata;
+        metadata.annotations.as_mut().and_then(|annotations| annotations.remove(marks::LAST_APPLIED));
+        Self { metadata, content }
+    }
+}
+
+impl Object for Digested {
+    type Of = ConfigMap;
+
+    fn metadata(&self) -> &ObjectMeta {
+        &self.metadata
+    }
+
+    fn metadata_mut(&mut self) -> &mut ObjectMeta {
+        &mut self.metadata
+    }
+}
+
+/// All that an immutable ConfigMap cannot change.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+struct Content {
+    digest: [u8; 32],
+    immutable: bool,
+}
+
+impl Content {
+    fn of(config_map: &ConfigMap) -> Self {
+        let text = config_map.data.iter().flatten().map(|(key, value)| ("text", key, value.as_bytes()));
+        let binary = config_map.binary_data.iter().flatten().map(|(key, value)| ("binary", key, &value.0[..]));
+        let mut hash = Context::new(&SHA256);
+        for part in text.chain(binary).flat_map(|(map, key, value)| [map.as_bytes(), key.as_bytes(), value]) {
+            hash.update(&part.len().to_le_bytes());
+            hash.update(part);
+        }
+        let mut digest = [0; 32];
+        digest.copy_from_slice(hash.finish().as_ref());
+        Self { digest, immutable: config_map.immutable == Some(true) }
+    }
+}
+
+/// A source with its content.
+pub(super) struct Source {
+    pub config_map: ConfigMap,
+    content: Content,
+}
+
+impl Source {
+    pub(super) fn new(mut config_map: ConfigMap) -> Self {
+        config_map.metadata.managed_fields = None;
+        config_map.metadata.annotations.as_mut().and_then(|annotations| annotations.remove(marks::LAST_APPLIED));
+        Self { content: Content::of(&config_map), config_map }
+    }
+}
+
+/// The keys that came from the source. Only these leave a copy; the rest are other people's.
+#[derive(Default, Serialize, Deserialize)]
+#[serde(default)]
+struct CopiedKeys {
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    labels: Vec<String>,
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    annotations: Vec<String>,
+}
+
+/// The write that makes a target right.
+pub(super) enum Write {
+    Create(ConfigMap),
+    Update(ConfigMap),
+    /// The existing ConfigMap is immutable: delete it, then create this one.
+    Recreate(ConfigMap),
+}
+
+/// One copy as it should be.
+pub(super) struct Blueprint<'a> {
+    target: &'a ObjectKey,
+    source: &'a Source,
+    labels: Entries,
+    annotations: Entries,
+}
+
+impl<'a> Blueprint<'a> {
+    pub(super) fn new(
+        owner: &ObjectKey,
+        rule: &Rule,
+        trusted: bool,
+        source: &'a Source,
+        target: &'a ObjectKey,
+    ) -> Self {
+        let mut labels = rule.excluded_labels.sift(source.config_map.labels());
+        let mut annotations = rule.excluded_annotations.sift(source.config_map.annotations());
+        let copied =
+            CopiedKeys { labels: labels.keys().cloned().collect(), annotations: annotations.keys().cloned().collect() };
+        labels.insert(marks::COPY.into(), "true".into());
+        annotations.extend([
+            (marks::OWNER.into(), full_name(owner)),
+            (marks::SOURCE.into(), source.config_map.key().to_string()),
+            (marks::TARGET.into(), target.to_string()),
+            (marks::COPIED_KEYS.into(), serde_json::to_string(&copied).expect("lists of strings are JSON")),
+        ]);
+        annotations.extend(trusted.then(|| (marks::TRUSTED.into(), "true".into())));
+        Self { target, source, labels, annotations }
+    }
+
+    pub(super) fn is_met_by(&self, existing: &Digested) -> bool {
+        existing.content == self.source.content && self.has_metadata_of(existing)
+    }
+
+    /// The write that turns `existing` into this copy, if one is needed.
+    pub(super) fn write_over(&self, existing: Option<&ConfigMap>) -> Option<Write> {
+        let Some(existing) = existing else {
+            return Some(Write::Create(
+                self.build(self.fresh_metadata(), (self.labels.clone(), self.annotations.clone())),
+            ));
+        };
+        let content = Content::of(existing);
+        if content == self.source.content && self.has_metadata_of(existing) {
+            None
+        } else if content.immutable && content != self.source.content {
+            let owner_references = existing.metadata.owner_references.clone();
+            let metadata = ObjectMeta { owner_references, ..self.fresh_metadata() };
+            Some(Write::Recreate(self.build(metadata, self.merged_into(existing))))
+        } else {
+            Some(Write::Update(self.build(existing.metadata.clone(), self.merged_into(existing))))
+        }
+    }
+
+    fn has_metadata_of(&self, existing: &impl Object) -> bool {
+        let (labels, annotations) = self.merged_into(existing);
+        labels == *existing.labels() && annotations == *existing.annotations()
+    }
+
+    fn merged_into(&self, existing: &impl Object) -> (Entries, Entries) {
+        let copied: CopiedKeys = existing
+            .annotation(marks::COPIED_KEYS)
+            .and_then(|json| serde_json::from_str(json).ok())
+            .unwrap_or_default();
+        let (mut labels, mut annotations) = (existing.labels().clone(), existing.annotations().clone());
+        for key in &copied.labels {
+            labels.remove(key);
+        }
+        for key in copied.annotations.iter().map(String::as_str).chain([marks::ADOPT, marks::TRUSTED]) {
+            annotations.remove(key);
+        }
+        labels.extend(self.labels.clone());
+        annotations.extend(self.annotations.clone());
+        (labels, annotations)
+    }
+
+    fn fresh_metadata(&self) -> ObjectMeta {
+        let (namespace, name) = (self.target.namespace().map(Into::into), Some(self.target.name().into()));
+        ObjectMeta { namespace, name, ..ObjectMeta::default() }
+    }
+
+    fn build(&self, metadata: ObjectMeta, (labels, annotations): (Entries, Entries)) -> ConfigMap {
+        ConfigMap {
+            metadata: ObjectMeta { labels: Some(labels), annotations: Some(annotations), ..metadata },
+            data: self.source.config_map.data.clone(),
+            binary_data: self.source.config_map.binary_data.clone(),
+            immutable: self.source.content.immutable.then_some(true),
+        }
+    }
+}
+
+/// `copy` as `Retain` leaves it: no longer a copy, and open to any sync of its source.
+pub(super) fn retained(mut copy: ConfigMap) -> ConfigMap {
+    copy.metadata.labels.get_or_insert_default().remove(marks::COPY);
+    let annotations = copy.metadata.annotations.get_or_insert_default();
+    for mark in [marks::OWNER, marks::TARGET, marks::COPIED_KEYS, marks::TRUSTED] {
+        annotations.remove(mark);
+    }
+    let source = annotations.remove(marks::SOURCE).unwrap_or_default();
+    annotations.insert(marks::ADOPT.into(), source);
+    copy
+}
+
+#[cfg(test)]
+#[path = "copy_tests.rs"]
+mod tests;

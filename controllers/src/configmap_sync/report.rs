@@ -1,0 +1,105 @@
+//! From a sync's tally to its status. No I/O and no clock.
+
+use jiff::Timestamp;
+use k8s_openapi::apimachinery::pkg::apis::meta::v1::Time;
+use trimtab::status::clip;
+use trimtab::{Object, condition};
+
+use super::api::{Problem, SyncStatus};
+use super::marks::{ACCEPT_FROM, SHARE_WITH};
+use super::sync::SyncObject;
+
+pub(super) const READY: &str = "Ready";
+pub(super) const MAX_PROBLEMS: usize = 10;
+const MAX_MESSAGE: usize = 256;
+
+/// The reasons of the condition `Ready`, gravest first.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub(super) enum Reason {
+    Invalid,
+    NotPermitted,
+    SourceMissing,
+    SourceIsCopy,
+    WriteFailed,
+    Conflict,
+    NamespaceMissing,
+    Progressing,
+    NoMatches,
+    InSync,
+}
+
+/// A problem, ordered by gravity.
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub(super) struct Finding {
+    pub reason: Reason,
+    pub problem: Problem,
+}
+
+impl Finding {
+    pub(super) fn new(reason: Reason, namespace: &str, name: &str, message: &str) -> Self {
+        let (namespace, name, message) = (namespace.into(), name.into(), clip(message, MAX_MESSAGE));
+        Self { reason, problem: Problem { namespace, name, reason: format!("{reason:?}"), message } }
+    }
+}
+
+/// Where one sync stands.
+#[derive(Debug, Default)]
+pub(super) struct Tally {
+    pub sources: usize,
+    pub targets: usize,
+    pub in_sync: usize,
+    pub conflicted: usize,
+    pub failed: usize,
+    /// Whether some target or unwanted copy has not had its turn yet.
+    pub pending: bool,
+    /// The gravest findings, gravest first.
+    pub findings: Vec<Finding>,
+    pub last_write: Option<Timestamp>,
+    /// Whether this generation is known to have been Ready before.
+    pub was_ready: bool,
+}
+
+pub(super) fn status(sync: &SyncObject, is_tenant: bool, tally: Tally, now: Timestamp) -> SyncStatus {
+    let (reason, message) = match tally.findings.first() {
+        Some(Finding { reason, problem: Problem { namespace, name, message, .. } }) => match (&**namespace, &**name) {
+            ("", _) => (*reason, message.clone()),
+            (_, "") => (*reason, format!("{namespace}: {message}")),
+            _ => (*reason, format!("{namespace}/{name}: {message}")),
+        },
+        None if tally.pending => (Reason::Progressing, "copies are being written or removed".to_owned()),
+        None if tally.targets > 0 => (Reason::InSync, "every target holds an exact copy".to_owned()),
+        None if is_tenant => (
+            Reason::NoMatches,
+            format!("nothing to copy; in other namespaces, selectors match only with {SHARE_WITH} or {ACCEPT_FROM}"),
+        ),
+        None => (Reason::NoMatches, "nothing to copy: no source or no destination matches".to_owned()),
+    };
+    let (ready, generation) = (reason >= Reason::NoMatches, sync.generation());
+    let old = sync.status.clone().unwrap_or_default();
+    let was_ready =
+        tally.was_ready || old.observed_generation == generation && condition::is_true(&old.conditions, READY);
+    // The server keeps whole seconds, and a finer time would differ from the stored one for ever.
+    let synced = if ready && !was_ready { Some(now) } else { tally.last_write };
+    let synced = synced.and_then(|time| Timestamp::from_second(time.as_second()).ok());
+
+    let mut conditions = old.conditions;
+    let wanted = condition::Wanted::new(READY, ready, format!("{reason:?}"), message).generation(generation);
+    condition::set(&mut conditions, wanted, now);
+    let mut problems: Vec<_> = tally.findings.into_iter().map(|finding| finding.problem).collect();
+    problems.sort();
+    SyncStatus {
+        observed_generation: generation,
+        last_sync_time: old.last_sync_time.map(|time| time.0).max(synced).map(Time),
+        sources: tally.sources as i64,
+        targets: tally.targets as i64,
+        in_sync: tally.in_sync as i64,
+        conflicted: tally.conflicted as i64,
+        failed: tally.failed as i64,
+        problems,
+        conditions,
+    }
+}
+
+#[cfg(test)]
+#[path = "report_tests.rs"]
+mod tests;
