@@ -1,2 +1,52 @@
-//! The binary.
-fn main() {}
+//! The `trimtab` command.
+
+mod crds;
+mod demo;
+mod flags;
+mod logging;
+mod run;
+mod signals;
+
+use std::io::{self, Write};
+use std::process::ExitCode;
+
+use anyhow::Context;
+use clap::{Parser, Subcommand};
+
+/// A Kubernetes cluster operator
+#[derive(Parser)]
+#[command(name = "trimtab", version, propagate_version = true, max_term_width = 120)]
+#[command(after_help = "Exit status: 0 on success and after a clean shutdown, 1 on failure, 2 on bad usage.")]
+struct Cli {
+    #[command(subcommand)]
+    command: Command,
+}
+
+#[derive(Subcommand)]
+enum Command {
+    /// Run the operator against a cluster
+    Run(run::Args),
+    /// Print the CustomResourceDefinitions, for `kubectl apply --server-side -f -`
+    Crds(crds::Args),
+    /// Start a control plane on this machine, break things in it, and watch the operator repair them
+    Demo(demo::Args),
+}
+
+fn main() -> ExitCode {
+    let outcome = match Cli::parse().command {
+        Command::Run(args) => block_on(run::run(args)),
+        Command::Crds(args) => crds::print(&args),
+        Command::Demo(args) => block_on(demo::run(args)),
+    };
+    let Err(error) = outcome else { return ExitCode::SUCCESS };
+    let _ = writeln!(io::stderr(), "error: {error:#}");
+    if error.is::<logging::BadFilter>() { ExitCode::from(2) } else { ExitCode::FAILURE }
+}
+
+fn block_on(command: impl Future<Output = anyhow::Result<()>>) -> anyhow::Result<()> {
+    let runtime = tokio::runtime::Runtime::new().context("cannot start the runtime")?;
+    let outcome = runtime.block_on(command);
+    // A credential plugin or a name lookup that hangs must not hold up the exit.
+    runtime.shutdown_background();
+    outcome
+}

@@ -1,0 +1,89 @@
+//! `trimtab demo`: the operator, in this process, against a control plane of its own.
+//!
+//! Each controller has a scene, in a file of its own. A scene offers `play`, and `TO_TRY` for `--keep`.
+
+mod configmap_sync;
+mod stage;
+mod story;
+
+use std::time::Instant;
+
+use anyhow::{Context, bail};
+use tokio_util::sync::CancellationToken;
+use trimtab::manager::{self, Manager};
+use trimtab::testenv::{self, TestEnv};
+use trimtab_controllers::{ControllerName, SYSTEM_NAMESPACE};
+
+use self::stage::Stage;
+use self::story::Story;
+use crate::{logging, signals};
+
+/// Commands for `kubectl`, each with what it shows.
+const TO_TRY: &[&[(&str, &str)]] = &[configmap_sync::TO_TRY];
+
+async fn play(story: &Story, stage: &Stage) -> anyhow::Result<()> {
+    configmap_sync::play(story, stage).await
+}
+
+#[derive(clap::Args)]
+pub(crate) struct Args {
+    /// Stay up afterwards, and print kubectl commands to try
+    #[arg(long)]
+    keep: bool,
+}
+
+pub(crate) async fn run(args: Args) -> anyhow::Result<()> {
+    logging::start(Some(logging::Format::Text), "off")?;
+    let stop = signals::stop_token()?;
+    let story = Story::default();
+
+    let (env, manager) = stop.run_until_cancelled(set_up(&story, args.keep)).await.context("interrupted")??;
+    let stop_operator = CancellationToken::new();
+    let mut operator = tokio::spawn(manager.run(stop_operator.clone()));
+    let show = async {
+        let stage = Stage::new(&env)?;
+        stop.run_until_cancelled(play(&story, &stage)).await.context("interrupted")??;
+        story.end();
+        if args.keep {
+            story.invite(&env, &TO_TRY.concat());
+            stop.cancelled().await;
+        } else {
+            story.aside("`trimtab demo --keep` leaves the cluster up for you to explore.");
+        }
+        Ok(())
+    };
+    let outcome = tokio::select! {
+        outcome = show => outcome,
+        ended = &mut operator => {
+            ended?.context("the operator failed")?;
+            bail!("the operator stopped by itself");
+        }
+    };
+    stop_operator.cancel();
+    let stopped = operator.await?.context("the operator did not stop cleanly");
+    outcome.and(stopped)
+}
+
+async fn set_up(story: &Story, keep: bool) -> anyhow::Result<(TestEnv, Manager)> {
+    story.scene("Trimtab", "a real control plane on this machine; no other cluster is touched");
+    let began = Instant::now();
+    let mut settings = testenv::Settings::default();
+    settings.audit = false;
+    if keep {
+        // No scene needs them, but whoever explores expects a deleted namespace to go.
+        settings.controllers = ["garbage-collector-controller", "namespace-controller"].map(String::from).into();
+    }
+    let env = TestEnv::start_with(settings).await?;
+    story.done("Start etcd and kube-apiserver", "they serve on loopback", began.elapsed());
+
+    let began = Instant::now();
+    env.install_crds(ControllerName::ALL.iter().flat_map(|controller| controller.crds())).await?;
+    Stage::new(&env)?.namespaces(&[SYSTEM_NAMESPACE]).await?;
+    story.done("Install Trimtab's CRDs", "the server knows our kinds", began.elapsed());
+
+    let mut manager = Manager::new(env.client().await, manager::Settings::default())?;
+    for controller in ControllerName::ALL {
+        controller.register(&mut manager, &trimtab_controllers::Settings::default())?;
+    }
+    Ok((env, manager))
+}

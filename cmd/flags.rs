@@ -1,0 +1,109 @@
+//! The values that flags take.
+
+use std::net::{Ipv6Addr, SocketAddr, ToSocketAddrs};
+use std::num::NonZeroUsize;
+use std::time::Duration;
+
+use trimtab_controllers::ControllerName;
+
+#[derive(clap::Args)]
+pub(crate) struct Controllers {
+    /// Which controllers, separated by commas
+    #[arg(long, env = "TRIMTAB_CONTROLLERS", value_name = "NAMES", value_delimiter = ',', default_value = all())]
+    #[arg(value_parser = |name: &str| name.trim().parse::<ControllerName>())]
+    controllers: Vec<ControllerName>,
+}
+
+impl Controllers {
+    /// Each once, in a fixed order.
+    pub(crate) fn chosen(&self) -> impl Iterator<Item = ControllerName> {
+        ControllerName::ALL.iter().copied().filter(|name| self.controllers.contains(name))
+    }
+}
+
+fn all() -> &'static str {
+    ControllerName::ALL.iter().map(ToString::to_string).collect::<Vec<_>>().join(",").leak()
+}
+
+/// Where a server listens, if it does.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub(crate) struct BindAddress(pub(crate) Option<SocketAddr>);
+
+pub(crate) fn bind_address(text: &str) -> Result<BindAddress, String> {
+    const FORMS: &str = "write :PORT for all interfaces, HOST:PORT for one, or 0 for off";
+    if text == "0" {
+        return Ok(BindAddress(None));
+    }
+    let (host, port) = text.rsplit_once(':').ok_or(FORMS)?;
+    let port: u16 = port.parse().map_err(|_| format!("{port:?} is not a port from 0 to 65535; {FORMS}"))?;
+    if host.is_empty() {
+        // `::` takes IPv4 connections too, and the manager falls back to `0.0.0.0` where there is no IPv6.
+        return Ok(BindAddress(Some((Ipv6Addr::UNSPECIFIED, port).into())));
+    }
+    let found = text.to_socket_addrs().map_err(|error| format!("cannot resolve {host}: {error}; {FORMS}"))?;
+    // `localhost` is also ::1, but whoever writes it expects 127.0.0.1 to answer.
+    let address = found.min_by_key(SocketAddr::is_ipv6).ok_or_else(|| format!("{host} has no address; {FORMS}"))?;
+    Ok(BindAddress(Some(address)))
+}
+
+pub(crate) fn duration(text: &str) -> Result<Duration, &'static str> {
+    const LONGEST: Duration = Duration::from_secs(365 * 24 * 60 * 60);
+    let duration = text.parse::<jiff::SignedDuration>().ok().and_then(|signed| Duration::try_from(signed).ok());
+    let duration = duration.filter(|duration| !duration.is_zero() && *duration <= LONGEST);
+    duration.ok_or("write a time above zero and up to a year, with its unit, such as 30s or 2m")
+}
+
+pub(crate) fn workers(text: &str) -> Result<NonZeroUsize, &'static str> {
+    text.parse().ok().filter(|count: &NonZeroUsize| count.get() <= 10_000).ok_or("write a number from 1 to 10000")
+}
+
+pub(crate) fn namespace(text: &str) -> Result<String, String> {
+    let allowed = |c: char| c.is_ascii_lowercase() || c.is_ascii_digit() || c == '-';
+    if (1..=63).contains(&text.len()) && text.chars().all(allowed) && text.trim_matches('-') == text {
+        return Ok(text.to_owned());
+    }
+    Err(format!("{text:?} is not a namespace's name: use 1 to 63 lowercase letters, digits and inner hyphens"))
+}
+
+/// A list that may be empty.
+#[derive(Clone, Debug, PartialEq)]
+pub(crate) struct Namespaces(pub(crate) Vec<String>);
+
+pub(crate) fn namespaces(text: &str) -> Result<Namespaces, String> {
+    let names = text.split(',').map(str::trim).filter(|name| !name.is_empty());
+    names.map(namespace).collect::<Result<_, _>>().map(Namespaces)
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn addresses_are_written_as_for_controller_runtime() {
+        let parsed = |text| bind_address(text).unwrap().0;
+        assert_eq!(parsed("0"), None);
+        assert!(parsed(":8080").is_some_and(|address| address.ip().is_unspecified() && address.port() == 8080));
+        assert_eq!(parsed("localhost:1"), "127.0.0.1:1".parse().ok());
+        assert_eq!(parsed("[::1]:9"), "[::1]:9".parse().ok());
+        for bad in ["", "8080", ":", ":65536", "127.0.0.1", "http://127.0.0.1:80/"] {
+            assert!(bind_address(bad).unwrap_err().contains("0 for off"), "{bad}");
+        }
+    }
+
+    #[test]
+    fn duration_needs_a_unit_and_a_length() {
+        assert_eq!(duration("1m30s"), Ok(Duration::from_secs(90)));
+        for bad in ["", "5", "0s", "-1s", "9999999999h"] {
+            assert!(duration(bad).is_err(), "{bad}");
+        }
+    }
+
+    #[test]
+    fn list_of_namespaces_may_be_empty_but_holds_only_names() {
+        assert_eq!(namespaces("").unwrap().0, [""; 0]);
+        assert_eq!(namespaces("a, b-1").unwrap().0, ["a", "b-1"]);
+        for bad in ["*", "a,B", "-a", "a b", &"a".repeat(64)] {
+            assert!(namespaces(bad).is_err(), "{bad}");
+        }
+    }
+}

@@ -1,0 +1,93 @@
+//! `trimtab run`.
+
+use std::num::NonZeroUsize;
+use std::path::PathBuf;
+use std::time::Duration;
+
+use trimtab::manager::{self, Manager};
+
+use crate::flags::{self, BindAddress, Controllers, Namespaces};
+use crate::{logging, signals};
+
+#[derive(clap::Args)]
+#[command(after_help = "RUST_LOG sets how much is logged: error, warn, info (the default), debug or trace.")]
+pub(crate) struct Args {
+    /// The kubeconfig file [default: $KUBECONFIG, else ~/.kube/config, else the pod's service account]
+    #[arg(long, env = "TRIMTAB_KUBECONFIG", value_name = "FILE")]
+    kubeconfig: Option<PathBuf>,
+
+    /// The kubeconfig's context [default: its current context]
+    #[arg(long, env = "TRIMTAB_CONTEXT", value_name = "NAME")]
+    context: Option<String>,
+
+    /// The operator's own namespace; it does not narrow what is watched [default: the pod's, else the context's]
+    #[arg(long, env = "TRIMTAB_NAMESPACE", value_name = "NAME", value_parser = flags::namespace)]
+    namespace: Option<String>,
+
+    #[command(flatten)]
+    controllers: Controllers,
+
+    /// Reconciles that each controller runs at once [default: each controller's own]
+    #[arg(long, env = "TRIMTAB_WORKERS", value_name = "N", value_parser = flags::workers)]
+    workers: Option<NonZeroUsize>,
+
+    /// Namespaces whose resources may act on any other without its consent, separated by commas
+    #[arg(long, env = "TRIMTAB_ADMIN_NAMESPACES", value_name = "NAMES", value_parser = flags::namespaces)]
+    #[arg(default_value = "trimtab-system")]
+    admin_namespaces: Vec<Namespaces>,
+
+    /// Where to serve /metrics; 0 is off
+    #[arg(long, env = "TRIMTAB_METRICS_BIND_ADDRESS", value_name = "ADDRESS", value_parser = flags::bind_address)]
+    #[arg(default_value = ":8080")]
+    metrics_bind_address: BindAddress,
+
+    /// Where to serve /healthz and /readyz; 0 is off
+    #[arg(long, env = "TRIMTAB_HEALTH_PROBE_BIND_ADDRESS", value_name = "ADDRESS", value_parser = flags::bind_address)]
+    #[arg(default_value = ":8081")]
+    health_probe_bind_address: BindAddress,
+
+    /// How long to keep trying to fill the caches at start, before exiting with status 1
+    #[arg(long, env = "TRIMTAB_CACHE_SYNC_TIMEOUT", value_name = "TIME", value_parser = flags::duration)]
+    #[arg(default_value = "2m")]
+    cache_sync_timeout: Duration,
+
+    /// The form of log lines [default: text on a terminal, else json]
+    #[arg(long, env = "TRIMTAB_LOG_FORMAT", value_name = "FORMAT")]
+    log_format: Option<logging::Format>,
+}
+
+pub(crate) async fn run(args: Args) -> anyhow::Result<()> {
+    logging::start(args.log_format, "info")?;
+    let stop = signals::stop_token()?;
+
+    let mut settings = manager::Settings::default();
+    settings.client.kubeconfig = args.kubeconfig;
+    settings.client.context = args.context.filter(|name| !name.is_empty());
+    settings.metrics_address = args.metrics_bind_address.0;
+    settings.probe_address = args.health_probe_bind_address.0;
+    settings.sync_timeout = args.cache_sync_timeout;
+    settings.reflector.missing_kind_advice =
+        "Install the CRDs with `trimtab crds | kubectl apply --server-side -f -`".into();
+    let Some(manager) = stop.run_until_cancelled(Manager::connect(settings)).await else { return Ok(()) };
+    let mut manager = manager.map_err(with_flag)?;
+
+    let mut settings = trimtab_controllers::Settings::default();
+    settings.namespace = args.namespace.unwrap_or_else(|| manager.client().namespace().to_owned());
+    settings.admin_namespaces = args.admin_namespaces.into_iter().flat_map(|list| list.0).collect();
+    settings.workers = args.workers;
+    for controller in args.controllers.chosen() {
+        controller.register(&mut manager, &settings)?;
+    }
+
+    tracing::info!(version = env!("CARGO_PKG_VERSION"), namespace = settings.namespace, "starting Trimtab");
+    Ok(manager.run(stop).await?)
+}
+
+/// Names the flag to change, which the framework cannot know.
+fn with_flag(error: manager::Error) -> anyhow::Error {
+    match error {
+        manager::Error::Bind { what: "metrics", .. } => anyhow::Error::new(error).context("--metrics-bind-address"),
+        manager::Error::Bind { .. } => anyhow::Error::new(error).context("--health-probe-bind-address"),
+        other => other.into(),
+    }
+}
