@@ -30,6 +30,7 @@ impl Patch {
     }
 
     /// A server-side apply, which creates the object if need be and takes over the fields that it names.
+    /// The body must have `apiVersion`, `kind` and `metadata.name`.
     pub fn apply(object: Value) -> Self {
         Self { content_type: "application/apply-patch+yaml", body: object, force: true }
     }

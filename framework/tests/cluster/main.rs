@@ -1,14 +1,25 @@
 //! The framework against a real etcd and kube-apiserver.
 
+mod client;
+mod controller;
 mod events;
+mod fixtures;
+mod informer;
 mod testenv;
 
 use tokio::sync::OnceCell;
-use trimtab::testenv::TestEnv;
+use trimtab::testenv::{Settings, TestEnv};
 
 /// The control plane that tests share. A test keeps to namespaces and kinds of its own, and breaks connections only
 /// through a proxy. One that stops the server or needs other flags starts its own.
 async fn shared() -> &'static TestEnv {
     static SHARED: OnceCell<TestEnv> = OnceCell::const_new();
-    SHARED.get_or_init(|| async { TestEnv::start().await.unwrap() }).await
+    SHARED.get_or_init(|| audited(&[])).await
+}
+
+async fn audited(api_server_args: &[&str]) -> TestEnv {
+    let mut settings = Settings::default();
+    settings.audit = true;
+    settings.api_server_args = api_server_args.iter().map(ToString::to_string).collect();
+    TestEnv::start_with(settings).await.unwrap()
 }
