@@ -41,3 +41,8 @@ pub mod wire;
 pub mod workqueue;
 
 pub use object::{Entry, Kind, Metadata, Object, ObjectKey, Scope, Typed, Undecodable};
+
+// Compiles the manual's code. Only a test of the docs reads the file, so the package builds without it.
+#[cfg(doctest)]
+#[doc = include_str!("../../docs/writing-a-controller.md")]
+mod writing_a_controller {}
