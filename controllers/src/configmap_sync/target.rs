@@ -109,7 +109,8 @@ impl<'a> TargetRun<'a> {
             // If the watch is down and the change is undone meanwhile, no event ever comes.
             Ok(()) | Err(Halt::BeingDeleted) if self.ahead.load(Relaxed) => Ok(Action::requeue_after(LAG)),
             Ok(()) | Err(Halt::NamespaceTerminating | Halt::BeingDeleted) => Ok(Action::done()),
-            Err(Halt::MustRead | Halt::Raced | Halt::Lagging) => Ok(Action::requeue_after(LAG)),
+            Err(Halt::MustRead | Halt::Lagging) => Ok(Action::requeue_after(LAG)),
+            Err(Halt::Raced) => Err(Error::msg("the target changed or vanished before each attempt to write it")),
             Err(Halt::Contested(wait)) => Ok(Action::requeue_after(wait)),
             Err(Halt::Refused(message)) => Err(Error::msg(message)),
             Err(Halt::NoAnswer(error)) => Err(error.into()),
