@@ -1,6 +1,6 @@
 //! The `trimtab` binary against a real etcd and kube-apiserver.
 
+mod command_line;
 mod configmap_sync;
-#[allow(dead_code)]
 mod harness;
 mod manifests;

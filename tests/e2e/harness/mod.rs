@@ -5,7 +5,6 @@ mod cluster;
 mod operator;
 mod process;
 
-#[allow(unused_imports)]
 pub(crate) use self::{
     cluster::Cluster,
     operator::{Launch, Operator},
