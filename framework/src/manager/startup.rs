@@ -62,6 +62,6 @@ impl Startup {
         let mut causes: Vec<_> = waiting.map(|informer| informer.why_not_synced()).collect();
         causes.sort();
         causes.dedup();
-        if causes.is_empty() { Ok(()) } else { Err(causes.join("; ")) }
+        if causes.is_empty() { Ok(()) } else { Err(causes.join("\n  and ")) }
     }
 }
