@@ -17,7 +17,7 @@ pub(super) const TO_TRY: &[(&str, &str)] = &[
         "The syncs, and the copies that they keep",
         "get configmapcopies,configmapsyncs -A\nget configmaps -A -l trimtab.dev/copy",
     ),
-    ("Delete a copy, and find it back", "-n qat delete configmap app --wait=false\n-n qat get configmap app -o yaml"),
+    ("Delete a copy, and see it come back", "-n qat delete configmap app\n-n qat get configmaps"),
     ("Add a source", "-n dev create configmap greeting --from-literal=text=hello\n-n qat get configmaps"),
     ("What the operator did", "get events -A"),
 ];

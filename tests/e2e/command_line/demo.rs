@@ -95,7 +95,7 @@ async fn kept_demo_prints_commands_that_work_and_ends_with_0_on_ctrl_c() {
         let script = commands.collect::<Vec<_>>().join("\n");
         let output = Command::new("sh").args(["-ec", &script]).env("HOME", files.path("")).output().unwrap();
         assert!(output.status.success(), "{output:?}");
-        assert_says(&String::from_utf8_lossy(&output.stdout), &["dev-to-qat", "greeting"]);
+        assert_says(&String::from_utf8_lossy(&output.stdout), &["dev-to-qat", "team-a"]);
     } else {
         skip_without("kubectl");
     }
