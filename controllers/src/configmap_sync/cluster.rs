@@ -3,15 +3,15 @@
 use std::collections::BTreeSet;
 use std::sync::Arc;
 
-use k8s_openapi::api::core::v1::{ConfigMap, Namespace};
+use k8s_openapi::api::core::v1::Namespace;
 use trimtab::store::{self, Index, Store};
 use trimtab::{Metadata, Object, ObjectKey, Undecodable};
 
 use super::marks;
 use super::rule::{Rule, Sources};
 use super::sync::{SyncObject, full_name};
+use super::view::ConfigMapMeta;
 
-pub(super) type ConfigMapMeta = Metadata<ConfigMap>;
 pub(super) type NamespaceMeta = Metadata<Namespace>;
 
 /// In an index value, stands for any namespace or any name.

@@ -6,10 +6,11 @@ use serde_json::{Value, json};
 use trimtab::store::Writer;
 use trimtab::{Object, ObjectKey, Undecodable};
 
-use super::cluster::{Cluster, ConfigMapMeta, NamespaceMeta};
+use super::cluster::{Cluster, NamespaceMeta};
 use super::marks;
 use super::plan::{self, Decision, Step, Survey};
 use super::sync::{SyncObject, full_name};
+use super::view::ConfigMapMeta;
 
 pub(super) const DELETING: &str = "deletionTimestamp: 2030-01-01T00:00:00Z";
 

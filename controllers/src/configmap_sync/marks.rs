@@ -63,13 +63,3 @@ pub(super) fn points_at(object: &impl Object, annotation: &str, source: &ObjectK
 pub(super) fn lists(object: &impl Object, annotation: &str, namespace: &str) -> bool {
     object.annotation(annotation).is_some_and(|list| list.split(',').any(|it| [namespace, "*"].contains(&it.trim())))
 }
-
-/// Drops the annotations that are not ours. In a cache of every ConfigMap they would be most of the memory.
-pub(super) fn trim(object: &mut impl Object) {
-    let metadata = object.metadata_mut();
-    metadata.owner_references = None;
-    metadata.annotations = metadata.annotations.take().and_then(|mut annotations| {
-        annotations.retain(|key, _| key.starts_with("trimtab.dev/") && key != COPIED_KEYS);
-        (!annotations.is_empty()).then_some(annotations)
-    });
-}

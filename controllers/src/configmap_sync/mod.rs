@@ -27,6 +27,7 @@ mod rule;
 mod sources;
 mod sync;
 mod target;
+mod view;
 
 use std::num::NonZeroUsize;
 use std::sync::Arc;
@@ -44,11 +45,12 @@ pub use self::api::{
     ConfigMapCopy, ConfigMapCopySpec, ConfigMapSync, ConfigMapSyncSpec, DeletionPolicy, Problem, SyncOptions,
     SyncStatus,
 };
-use self::cluster::{Cluster, ConfigMapMeta, NamespaceMeta};
+use self::cluster::{Cluster, NamespaceMeta};
 use self::copy::Digested;
 use self::ledger::Ledger;
 use self::reconcile::{FINALIZER, Key, SyncReconciler};
 use self::sync::SyncObject;
+use self::view::ConfigMapMeta;
 use crate::{ControllerName, Error, Settings};
 
 const WORKERS: usize = 8;
@@ -61,7 +63,7 @@ pub(crate) fn register(manager: &mut Manager, settings: &Settings) -> Result<(),
     let syncs = manager.informer_for(Watch::<SyncObject>::of(ConfigMapSync::api_kind()))?;
     let copies = manager.informer_for(Watch::<SyncObject>::of(ConfigMapCopy::api_kind()))?;
     let namespaces = manager.informer::<NamespaceMeta>();
-    let config_maps = manager.informer_for(Watch::<ConfigMapMeta>::new().transform("marks", marks::trim))?;
+    let config_maps = manager.informer::<ConfigMapMeta>();
     let labelled = Scope::all().labels(Expression::Equal(marks::COPY.into(), "true".into()).into());
     let digests = manager.informer_for(Watch::<Digested>::new().scope(labelled))?;
 

@@ -9,11 +9,12 @@ use std::sync::Arc;
 use trimtab::{Object, ObjectKey};
 
 use super::api::DeletionPolicy;
-use super::cluster::{Cluster, ConfigMapMeta, NamespaceMeta};
+use super::cluster::{Cluster, NamespaceMeta};
 use super::marks::{self, ACCEPT_FROM, ADOPT, SHARE_WITH};
 use super::report::{Finding, Reason};
 use super::rule::{Rule, Sources};
 use super::sync::{SyncObject, full_name, parse_full_name};
+use super::view::{ConfigMapMeta, Selectable};
 
 /// All that one sync wants.
 #[derive(Default)]
@@ -207,7 +208,7 @@ pub(super) fn decide(cluster: &Cluster, target: &ObjectKey, existing: Option<&im
 }
 
 /// Whether `sync` copies this ConfigMap of its source namespace.
-pub(super) fn takes(cluster: &Cluster, sync: &SyncObject, rule: &Rule, source: &impl Object) -> bool {
+pub(super) fn takes(cluster: &Cluster, sync: &SyncObject, rule: &Rule, source: &impl Selectable) -> bool {
     rule.picks(source) && !marks::is_derived(source) && cluster.may_read(sync, source)
 }
 

@@ -8,6 +8,7 @@ use trimtab::{Object, ObjectKey};
 
 use super::api::{ConfigMapCopySpec, ConfigMapSyncSpec, SyncOptions};
 use super::marks;
+use super::view::Selectable;
 
 /// Kubernetes rewrites this ConfigMap in every namespace.
 const ROOT_CA: &str = "kube-root-ca.crt";
@@ -122,11 +123,11 @@ impl Rule {
     }
 
     /// Whether the rule names or selects this ConfigMap of the source namespace.
-    pub(super) fn picks(&self, config_map: &impl Object) -> bool {
+    pub(super) fn picks(&self, config_map: &impl Selectable) -> bool {
         match &self.sources {
             Sources::Named { source, .. } => source == config_map.name(),
             Sources::Selected(selector) => {
-                selector.matches(config_map.labels())
+                config_map.is_selected_by(selector)
                     && !UBIQUITOUS.contains(&config_map.name())
                     && config_map.annotation(marks::SKIP) != Some("true")
                     && !marks::is_derived(config_map)

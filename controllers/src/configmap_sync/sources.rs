@@ -8,8 +8,8 @@ use tokio::sync::OnceCell;
 use trimtab::client::{self, Api};
 use trimtab::{Object, ObjectKey};
 
-use super::cluster::ConfigMapMeta;
 use super::copy::Source;
+use super::view::ConfigMapMeta;
 
 /// One version of a source, as the cache saw it.
 pub(super) struct Version {

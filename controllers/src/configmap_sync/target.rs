@@ -11,7 +11,7 @@ use trimtab::events::{Event, Reference};
 use trimtab::{Object, ObjectKey};
 
 use super::api::DeletionPolicy;
-use super::cluster::{ConfigMapMeta, NamespaceMeta};
+use super::cluster::NamespaceMeta;
 use super::copy::{self, Blueprint, Source, Write};
 use super::ledger::{Outcome, Ticket};
 use super::plan::{self, Claim, Decision, Grounds, Step};
@@ -19,6 +19,7 @@ use super::reconcile::{Key, SyncReconciler};
 use super::redact::redact;
 use super::report::{Finding, Reason};
 use super::sync::kind_of;
+use super::view::ConfigMapMeta;
 
 /// How often a run reads the target again after losing a race for it, before it backs off.
 const ATTEMPTS: usize = 3;

@@ -161,6 +161,16 @@ async fn namespace_is_served_when_it_appears_is_labelled_or_comes_back() {
 }
 
 #[tokio::test]
+async fn source_is_copied_while_its_labels_match() {
+    let s = Scene::new().await;
+    s.settle("$c", &format!("{DEV_TO_QAT}, configMapSelector: {{matchLabels: {{shared: v}}}}"), "NoMatches").await;
+    s.edit("$dev/x", "metadata: {labels: {shared: v}}").await;
+    s.holds("$qat/x", "k: v1").await;
+    s.edit("$dev/x", "metadata: {labels: {shared: null}}").await;
+    s.gone("$qat/x").await;
+}
+
+#[tokio::test]
 async fn opposite_syncs_exchange_their_originals_and_stop() {
     let s = Scene::new().await;
     s.put("$qat/z", "data: {k: qat}").await;

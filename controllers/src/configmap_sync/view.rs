@@ -1,0 +1,90 @@
+//! What is kept of every ConfigMap in the cluster. Most concern no sync, so this decides the controller's memory.
+
+use k8s_openapi::api::core::v1::ConfigMap;
+use k8s_openapi::apimachinery::pkg::apis::meta::v1::ObjectMeta;
+use kube_core::{Selector, SelectorExt};
+use serde::Deserialize;
+use trimtab::{Metadata, Object};
+
+use super::marks;
+
+/// A ConfigMap's identity, our own annotations, and its labels. [`Object::labels`] is empty: use [`Selectable`].
+#[derive(Debug, Deserialize)]
+#[serde(from = "Metadata<ConfigMap>")]
+pub(super) struct ConfigMapMeta {
+    metadata: ObjectMeta,
+    /// As `key=value,key=value`; neither sign can be part of a label. A map's one node would take over 500 bytes.
+    labels: Box<str>,
+}
+
+impl From<Metadata<ConfigMap>> for ConfigMapMeta {
+    fn from(whole: Metadata<ConfigMap>) -> Self {
+        let labels: Vec<_> = whole.labels().iter().map(|(key, value)| format!("{key}={value}")).collect();
+        let ObjectMeta { namespace, name, uid, resource_version, deletion_timestamp, annotations, .. } = whole.metadata;
+        let annotations = annotations.and_then(|mut annotations| {
+            annotations.retain(|key, _| key.starts_with("trimtab.dev/") && key != marks::COPIED_KEYS);
+            (!annotations.is_empty()).then_some(annotations)
+        });
+        let metadata = ObjectMeta {
+            namespace,
+            name,
+            uid,
+            resource_version,
+            deletion_timestamp,
+            annotations,
+            ..Default::default()
+        };
+        Self { metadata, labels: labels.join(",").into() }
+    }
+}
+
+impl Object for ConfigMapMeta {
+    type Of = ConfigMap;
+
+    fn metadata(&self) -> &ObjectMeta {
+        &self.metadata
+    }
+
+    fn metadata_mut(&mut self) -> &mut ObjectMeta {
+        &mut self.metadata
+    }
+
+    fn metadata_only() -> bool {
+        true
+    }
+}
+
+/// A ConfigMap, whole or as cached, that a selector can be tried on.
+pub(super) trait Selectable: Object {
+    fn is_selected_by(&self, selector: &Selector) -> bool;
+}
+
+impl Selectable for ConfigMap {
+    fn is_selected_by(&self, selector: &Selector) -> bool {
+        selector.matches(self.labels())
+    }
+}
+
+impl Selectable for ConfigMapMeta {
+    fn is_selected_by(&self, selector: &Selector) -> bool {
+        let labels = self.labels.split(',').filter_map(|label| label.split_once('='));
+        selector.selects_all() || selector.matches(&labels.map(|(key, value)| (key.into(), value.into())).collect())
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::super::fixture::yaml;
+    use super::*;
+
+    #[test]
+    fn view_keeps_our_annotations_alone_and_still_answers_selectors() {
+        let annotations = format!("{}: content, note: long, {}: '*'", marks::LAST_APPLIED, marks::SHARE_WITH);
+        let whole =
+            yaml(&format!("metadata: {{name: x, labels: {{a: b, empty: ''}}, annotations: {{{annotations}}}}}"));
+        let view: ConfigMapMeta = serde_json::from_value(whole).unwrap();
+        assert!(view.annotations().keys().eq([marks::SHARE_WITH]));
+        assert!(view.is_selected_by(&Selector::from_iter([("a", "b"), ("empty", "")])));
+        assert!(!view.is_selected_by(&Selector::from_iter([("a", "")])));
+    }
+}
