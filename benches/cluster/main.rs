@@ -1,0 +1,44 @@
+//! The operator's binary, measured against a real control plane. Linux only.
+//!
+//! `cargo bench --bench cluster -- fan-out` runs the scenarios whose name contains `fan-out`. `BENCH_SCALE=0.1` makes
+//! each a tenth of its size, and `TRIMTAB_WORKERS` is passed on to the operator.
+
+mod configmap_fan_out;
+mod configmap_memory;
+#[allow(dead_code)]
+#[path = "../../tests/e2e/harness/mod.rs"]
+mod harness;
+mod load;
+mod report;
+mod usage;
+
+use std::pin::Pin;
+
+type Scenario = fn() -> Pin<Box<dyn Future<Output = ()>>>;
+
+const SCENARIOS: &[(&str, Scenario)] = &[
+    ("configmap-memory", || Box::pin(configmap_memory::run())),
+    ("configmap-fan-out", || Box::pin(configmap_fan_out::run())),
+];
+
+#[tokio::main]
+async fn main() {
+    let (flags, filters): (Vec<_>, Vec<_>) = std::env::args().skip(1).partition(|arg| arg.starts_with('-'));
+    // Only `cargo bench` passes this flag.
+    if !flags.iter().any(|flag| flag == "--bench") {
+        return;
+    }
+    for (name, scenario) in SCENARIOS {
+        if !filters.is_empty() && !filters.iter().any(|filter| name.contains(filter)) {
+            continue;
+        }
+        if flags.iter().any(|flag| flag == "--list") {
+            println!("{name}: benchmark");
+        } else if cfg!(target_os = "linux") {
+            println!("\n{name}{}", if cfg!(debug_assertions) { " (unoptimised build)" } else { "" });
+            scenario().await;
+        } else {
+            println!("{name}: skipped, because it reads /proc");
+        }
+    }
+}

@@ -1,0 +1,77 @@
+//! What the operator's process has used, by the kernel's account, the API server's and its own.
+
+use std::fs;
+use std::future::ready;
+use std::time::{Duration, Instant};
+
+use trimtab::testenv::{Request, eventually};
+
+use crate::harness::{Cluster, Operator};
+
+/// The largest resident set so far, in MiB.
+pub(crate) fn peak_memory(operator: &Operator) -> f64 {
+    let status = proc_file(operator, "status");
+    let line = status.lines().find_map(|line| line.strip_prefix("VmHWM:")).unwrap();
+    line.trim().trim_end_matches(" kB").parse::<f64>().unwrap() / 1024.0
+}
+
+/// User and system time so far, to the hundredth of a second in which the kernel reports them.
+fn cpu_time(operator: &Operator) -> Duration {
+    let stat = proc_file(operator, "stat");
+    let after_name = stat.rsplit_once(") ").unwrap().1;
+    let ticks: u64 = after_name.split(' ').skip(11).take(2).map(|field| field.parse::<u64>().unwrap()).sum();
+    Duration::from_millis(ticks * 10)
+}
+
+fn proc_file(operator: &Operator, name: &str) -> String {
+    fs::read_to_string(format!("/proc/{}/{name}", operator.pid().as_raw_nonzero())).unwrap()
+}
+
+fn runs(operator: &Operator) -> u64 {
+    operator.metric("controller_runtime_reconcile_total", &[]).unwrap() as u64
+}
+
+/// Waits until the operator has made no run for longer than it ever holds back a status.
+pub(crate) async fn quiet(operator: &Operator) {
+    let mut latest = (runs(operator), Instant::now());
+    eventually("the operator to go quiet", || {
+        let now = runs(operator);
+        if now != latest.0 {
+            latest = (now, Instant::now());
+        }
+        ready((latest.1.elapsed() > Duration::from_millis(1500)).then_some(()))
+    })
+    .await;
+}
+
+/// The cost of one piece of work.
+pub(crate) struct Usage {
+    /// Until the work's future ended. The other fields also cover what the operator did afterwards.
+    pub elapsed: Duration,
+    /// It includes answering the polls of [`quiet`].
+    pub cpu: Duration,
+    pub runs: u64,
+    pub requests: Vec<Request>,
+}
+
+impl Usage {
+    pub(crate) async fn of(cluster: &Cluster, operator: &Operator, work: impl Future<Output = ()>) -> Self {
+        quiet(operator).await;
+        let (requests, runs_before, cpu) = (operator.requests(cluster).len(), runs(operator), cpu_time(operator));
+        let start = Instant::now();
+        work.await;
+        let elapsed = start.elapsed();
+        quiet(operator).await;
+        Self {
+            elapsed,
+            cpu: cpu_time(operator) - cpu,
+            runs: runs(operator) - runs_before,
+            requests: operator.requests(cluster).split_off(requests),
+        }
+    }
+
+    /// The number of writes, granted or not, to the resource of this plural name.
+    pub(crate) fn writes(&self, resource: &str) -> usize {
+        self.requests.iter().filter(|request| request.is_write() && request.resource == resource).count()
+    }
+}
