@@ -89,3 +89,54 @@ pub fn remove(conditions: &mut Vec<Condition>, type_: &str) -> bool {
     conditions.retain(|condition| condition.type_ != type_);
     conditions.len() != before
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn at(second: i64) -> Timestamp {
+        Timestamp::from_second(second).unwrap()
+    }
+
+    fn ready(status: impl Into<Option<bool>>) -> Wanted {
+        Wanted::new("Ready", status, "Reason", "message")
+    }
+
+    #[test]
+    fn transition_time_moves_only_when_the_status_does() {
+        let mut conditions = Vec::new();
+        let steps = [
+            (ready(true), true, "True", 0),
+            (ready(true), false, "True", 0),
+            (ready(true).generation(2), true, "True", 0),
+            (Wanted::new("Ready", true, "Other", "news"), true, "True", 0),
+            (ready(false), true, "False", 4),
+            (ready(None), true, "Unknown", 5),
+        ];
+        for (now, (wanted, changed, status, since)) in (0..).zip(steps) {
+            assert_eq!(set(&mut conditions, wanted, at(now)), changed);
+            let [only] = &conditions[..] else { panic!("{conditions:?}") };
+            assert_eq!((only.status.as_str(), only.last_transition_time.0), (status, at(since)));
+            assert_eq!(is_true(&conditions, "Ready"), status == "True");
+        }
+    }
+
+    #[test]
+    fn condition_reads_back_from_json_as_it_was_set() {
+        let mut conditions = Vec::new();
+        set(&mut conditions, ready(true), Timestamp::from_millisecond(1500).unwrap());
+        assert_eq!(conditions[0].last_transition_time.0, at(1));
+        assert_eq!(serde_json::from_value::<Vec<Condition>>(serde_json::json!(conditions)).unwrap(), conditions);
+    }
+
+    #[test]
+    fn other_conditions_are_left_alone() {
+        let mut conditions = Vec::new();
+        set(&mut conditions, Wanted::new("Theirs", true, "Reason", ""), at(0));
+        let theirs = conditions.clone();
+        set(&mut conditions, ready(false), at(1));
+        assert!(remove(&mut conditions, "Ready") && !remove(&mut conditions, "Ready"));
+        assert!(find(&conditions, "Ready").is_none() && !is_true(&conditions, "Ready"));
+        assert_eq!(conditions, theirs);
+    }
+}

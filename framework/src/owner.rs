@@ -113,10 +113,9 @@ fn link(child: &mut ObjectMeta, owner: &impl Object, kind: &Kind, as_controller:
         block_owner_deletion: controls,
     };
     let all = child.owner_references.get_or_insert_default();
-    match all.iter_mut().find(|reference| is_ours(reference)) {
-        Some(old) => *old = reference,
-        None => all.push(reference),
-    }
+    let place = all.iter().position(is_ours).unwrap_or(all.len());
+    all.retain(|reference| !is_ours(reference));
+    all.insert(place, reference);
     Ok(())
 }
 
@@ -137,3 +136,7 @@ fn key_of(reference: &OwnerReference, child: &ObjectMeta, kind: &Kind) -> Option
     let namespace = if kind.is_namespaced() { Some(child.namespace.as_deref()?) } else { None };
     is_of_kind(reference, kind).then(|| ObjectKey::new(namespace, &reference.name))
 }
+
+#[cfg(test)]
+#[path = "owner_tests.rs"]
+mod tests;

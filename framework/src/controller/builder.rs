@@ -1,9 +1,11 @@
 use std::{fmt, sync::Arc, time::Duration};
 
+use futures_util::future::BoxFuture;
+
 use super::{
-    Enqueue, Key, Reconciler, Source,
+    Enqueue, Key, Reconciler, Source, Subscription,
     source::Feed,
-    workers::{self, Environment, Prepared},
+    workers::{self, Environment},
 };
 use crate::{
     informer::{self, Event, SharedInformer},
@@ -143,9 +145,10 @@ impl<Q: Key> Controller<Q> {
     /// Finishes the description. Hand the result to [`Manager::add`](crate::manager::Manager::add).
     pub fn reconcile(mut self, reconciler: impl Reconciler<Q>) -> Built {
         let name = self.name.clone();
-        let prepare = move |environment: &Environment| match self.mistake.take() {
+        let prepare = move |environment: &Environment, subscriptions: &mut Vec<Subscription>| match self.mistake.take()
+        {
             Some(mistake) => Err(mistake),
-            None => workers::prepare(self, Arc::new(reconciler), environment),
+            None => workers::prepare(self, Arc::new(reconciler), environment, subscriptions),
         };
         Built { name, prepare: Box::new(prepare) }
     }
@@ -157,7 +160,9 @@ impl<Q> fmt::Debug for Controller<Q> {
     }
 }
 
-type Prepare = Box<dyn FnOnce(&Environment) -> Result<Prepared, SetupError> + Send>;
+/// Subscribes a controller, so that it collects keys, and gives the future that runs its workers.
+type Prepare =
+    Box<dyn FnOnce(&Environment, &mut Vec<Subscription>) -> Result<BoxFuture<'static, ()>, SetupError> + Send>;
 
 /// A controller with its reconciler, ready for [`Manager::add`](crate::manager::Manager::add).
 #[must_use = "a controller does nothing until it is added to a manager"]

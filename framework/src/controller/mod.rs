@@ -54,6 +54,8 @@ mod outcome;
 mod own_writes;
 pub mod predicate;
 mod source;
+#[cfg(test)]
+mod tests;
 mod workers;
 
 use std::{fmt::Display, hash::Hash};
@@ -64,6 +66,7 @@ pub use cause::{Cause, Change};
 pub use context::Context;
 pub(crate) use metrics::Metrics;
 pub use outcome::{Action, Error};
+pub(crate) use source::Subscription;
 pub use source::{Enqueue, Source};
 pub(crate) use workers::{Environment, Signals};
 

@@ -84,14 +84,18 @@ impl WriteObserver for WriteLog {
         let key = ObjectKey::from(metadata);
         for cache in self.caches.iter().filter(|cache| cache.kind().same_resource(kind)) {
             let mut expectations = self.expectations.lock();
+            let is_on_its_way =
+                || expectations.iter().any(|earlier| Arc::ptr_eq(&earlier.cache, cache) && earlier.key == key);
+            // A cache that neither has the object nor will get it hears nothing of this write.
+            if let Write::Stored { json, .. } = write
+                && !(cache.holds(&key, &|_| true) || cache.scope().matches(metadata, json) || is_on_its_way())
+            {
+                continue;
+            }
             let mut expect =
                 |state| expectations.push(Expectation { cache: Arc::clone(cache), key: key.clone(), state });
-            let Write::Stored { json, .. } = write else {
+            if let Write::Deleted { .. } = write {
                 expect(Expected::Deleting(metadata.uid.clone()));
-                continue;
-            };
-            // A cache that neither has the object nor will get it hears nothing of this write.
-            if !cache.holds(&key, &|_| true) && !cache.scope().matches(metadata, json) {
                 continue;
             }
             if let Some(version) = metadata.resource_version.as_ref().and_then(|text| text.parse().ok()) {
@@ -169,17 +173,20 @@ impl<Q: Key> OwnWrites<Q> {
     /// Requeues parked keys when their time has come, and forgets the others.
     pub(super) async fn sweep(&self, queue: &WorkQueue<Q, Cause>) {
         loop {
-            if self.pending.is_empty() {
+            let idle = self.pending.is_empty();
+            if idle {
                 self.pending.shrink_to_fit();
-                self.wake.notified().await;
             }
-            let next_sweep = sleep(SWEEP_INTERVAL);
-            tokio::pin!(next_sweep);
-            loop {
-                tokio::select! {
-                    () = &mut next_sweep => break,
-                    () = self.wake.notified() => if self.parked.load(SeqCst) > 0 { break },
+            // One wake-up can stand for a write, its key being parked, and the change that the key waits for.
+            let worth_a_look = async {
+                self.wake.notified().await;
+                while !idle && self.parked.load(SeqCst) == 0 {
+                    self.wake.notified().await;
                 }
+            };
+            tokio::select! {
+                () = worth_a_look => {}
+                () = sleep(SWEEP_INTERVAL), if !idle => {}
             }
             self.pending.retain(|key, pending| {
                 let released = self.release(pending);
@@ -189,6 +196,11 @@ impl<Q: Key> OwnWrites<Q> {
                 !released
             });
         }
+    }
+
+    #[cfg(test)]
+    pub(super) fn len(&self) -> usize {
+        self.pending.len()
     }
 
     /// Whether the wait is over. The caller must then remove the entry.

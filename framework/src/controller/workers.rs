@@ -8,13 +8,13 @@ use tokio_util::sync::CancellationToken;
 use tracing::Instrument;
 
 use super::{
-    Action, Cause, Context, Controller, Error, Key, Metrics, Reconciler, SetupError, metrics::Series,
+    Action, Cause, Context, Controller, Error, Key, Metrics, Reconciler, SetupError, Subscription, metrics::Series,
     own_writes::OwnWrites,
 };
 use crate::{
     client::Client,
     events::{Events, Recorder},
-    informer::{AnyInformer, HandlerSettings, Registration},
+    informer::HandlerSettings,
     workqueue::{self, Add, Item, WorkQueue},
 };
 
@@ -35,12 +35,6 @@ pub(crate) struct Signals {
     pub(crate) abort: CancellationToken,
 }
 
-/// A controller that collects keys, but whose workers have not started.
-pub(crate) struct Prepared {
-    pub(crate) sources: Vec<(Arc<dyn AnyInformer>, Registration)>,
-    pub(crate) workers: BoxFuture<'static, ()>,
-}
-
 /// What a controller's handlers, workers and contexts share.
 pub(super) struct Core<Q> {
     name: String,
@@ -57,7 +51,8 @@ pub(super) fn prepare<Q: Key>(
     controller: Controller<Q>,
     reconciler: Arc<impl Reconciler<Q>>,
     environment: &Environment,
-) -> Result<Prepared, SetupError> {
+    subscriptions: &mut Vec<Subscription>,
+) -> Result<BoxFuture<'static, ()>, SetupError> {
     let Controller { name, feeds, workers, timeout, resync, mut queue, .. } = controller;
     queue.metrics = Some(environment.queue_metrics.queue(&name));
     let series = environment.metrics.series(&name, workers);
@@ -72,29 +67,37 @@ pub(super) fn prepare<Q: Key>(
         timeout,
         series,
     });
-    let mut sources = Vec::new();
     for feed in feeds {
         let settings = HandlerSettings { resync, ..core.name.as_str().into() };
-        sources.push((feed.informer, (feed.subscribe)(settings, Arc::clone(&core))?));
+        let handler = (feed.subscribe)(settings, Arc::clone(&core))?;
+        subscriptions.push(Subscription { informer: feed.informer, handler });
     }
-    Ok(Prepared { sources, workers: Box::pin(core.run(reconciler, workers, environment.signals.clone())) })
+    Ok(Box::pin(core.run(reconciler, workers, environment.signals.clone())))
 }
 
 impl<Q: Key> Core<Q> {
+    /// A panic outside the reconciler, as in a limiter, is passed on: a pool that lost its workers would idle unseen.
     async fn run(self: Arc<Self>, reconciler: Arc<impl Reconciler<Q>>, workers: usize, signals: Signals) {
         tracing::info!(controller = self.name, workers, "starting");
         let mut pool = JoinSet::new();
         for _ in 0..workers {
-            pool.spawn(Arc::clone(&self).work(Arc::clone(&reconciler)));
+            pool.spawn(Arc::clone(&self).work(Arc::clone(&reconciler), signals.stop.clone()));
         }
-        signals.stop.run_until_cancelled(self.own_writes.sweep(&self.queue)).await;
+        let crash = tokio::select! {
+            _ = signals.stop.run_until_cancelled(self.own_writes.sweep(&self.queue)) => None,
+            Some(Err(crash)) = pool.join_next() => crash.try_into_panic().ok(),
+        };
         self.queue.shut_down();
+        if let Some(panic) = crash {
+            pool.shutdown().await;
+            std::panic::resume_unwind(panic);
+        }
         signals.abort.run_until_cancelled(async { while pool.join_next().await.is_some() {} }).await;
         pool.shutdown().await;
     }
 
-    async fn work(self: Arc<Self>, reconciler: Arc<impl Reconciler<Q>>) {
-        while let Some(item) = self.queue.get().await.filter(|_| !self.stopping.is_cancelled()) {
+    async fn work(self: Arc<Self>, reconciler: Arc<impl Reconciler<Q>>, stop: CancellationToken) {
+        while let Some(item) = self.queue.get().await.filter(|_| !stop.is_cancelled()) {
             if self.own_writes.admit(item.key(), item.cause(), item.priority()) {
                 let span = tracing::info_span!(
                     "reconcile",

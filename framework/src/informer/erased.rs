@@ -19,6 +19,10 @@ pub(crate) trait AnyInformer: Any + Send + Sync {
     fn wait_synced(&self) -> BoxFuture<'_, Result<(), Error>>;
     fn last_error(&self) -> Option<Failure>;
     fn run(&self, stop: CancellationToken) -> BoxFuture<'static, ()>;
+    /// Marks it as stopped, whether or not it ever ran.
+    fn close(&self);
+    /// Waits until it is closed and its handlers have ended.
+    fn closed(&self) -> BoxFuture<'_, ()>;
     /// Whether the key is cached, with metadata that passes `test`.
     fn holds(&self, key: &ObjectKey, test: &dyn Fn(&ObjectMeta) -> bool) -> bool;
     fn resource_version_for(&self, key: &ObjectKey) -> Option<String>;
@@ -68,6 +72,14 @@ impl<K: Object> AnyInformer for SharedInformer<K> {
 
     fn run(&self, stop: CancellationToken) -> BoxFuture<'static, ()> {
         Box::pin(Self::run(self.clone(), stop))
+    }
+
+    fn close(&self) {
+        self.shared.close();
+    }
+
+    fn closed(&self) -> BoxFuture<'_, ()> {
+        Box::pin(self.shared.handlers.stopped())
     }
 
     fn holds(&self, key: &ObjectKey, test: &dyn Fn(&ObjectMeta) -> bool) -> bool {

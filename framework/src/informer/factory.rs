@@ -1,7 +1,10 @@
 use std::{
     any::{Any, TypeId},
     fmt,
-    sync::Arc,
+    sync::{
+        Arc,
+        atomic::{AtomicBool, Ordering::SeqCst},
+    },
 };
 
 use dashmap::DashMap;
@@ -23,6 +26,7 @@ pub struct Factory {
     reflector: reflector::Settings,
     made: Arc<Informers>,
     grown: Arc<Notify>,
+    closed: Arc<AtomicBool>,
 }
 
 pub(super) type Informers = DashMap<Identity, Made>;
@@ -45,7 +49,7 @@ pub(super) struct Made {
 impl Factory {
     /// A factory whose informers list as `reflector` says.
     pub fn new(client: Client, reflector: reflector::Settings) -> Self {
-        Self { client, reflector, made: Arc::default(), grown: Arc::default() }
+        Self { client, reflector, made: Arc::default(), grown: Arc::default(), closed: Arc::default() }
     }
 
     /// The informer for what `watch` describes.
@@ -70,31 +74,39 @@ impl Factory {
         self.made.iter().all(|made| made.informer.has_synced())
     }
 
-    /// Runs every informer, also those made later, until `stop`.
+    /// Runs every informer, also those made later, until `stop`. A factory runs once: an informer that is made
+    /// afterwards counts as stopped.
     ///
     /// # Panics
-    /// If an index function does.
+    /// If an index function or a transform does.
     pub async fn run(self, stop: CancellationToken) {
+        let closing = self.close_on_drop();
         let stop = stop.child_token();
         let mut running = JoinSet::new();
-        loop {
+        let mut crash = None;
+        while crash.is_none() && !stop.is_cancelled() {
             for mut made in self.made.iter_mut().filter(|made| !made.started) {
                 made.started = true;
                 running.spawn(made.informer.run(stop.clone()));
             }
             tokio::select! {
                 () = self.grown.notified() => {}
-                () = stop.cancelled() => break,
-                Some(Err(crash)) = running.join_next() => {
-                    stop.cancel();
-                    while running.join_next().await.is_some() {}
-                    if let Ok(panic) = crash.try_into_panic() {
-                        std::panic::resume_unwind(panic);
-                    }
-                }
+                () = stop.cancelled() => {}
+                Some(Err(error)) = running.join_next() => crash = Some(error),
             }
         }
-        running.join_all().await;
+        stop.cancel();
+        while let Some(result) = running.join_next().await {
+            crash = crash.or(result.err());
+        }
+        closing.close().await;
+        if let Some(panic) = crash.and_then(|crash| crash.try_into_panic().ok()) {
+            std::panic::resume_unwind(panic);
+        }
+    }
+
+    pub(crate) fn close_on_drop(&self) -> CloseOnDrop {
+        CloseOnDrop(self.clone())
     }
 
     pub(crate) fn all(&self) -> Vec<Arc<dyn AnyInformer>> {
@@ -115,9 +127,34 @@ impl Factory {
             Made { informer: Arc::new(SharedInformer::new(&self.client, watch)), trimming, started: false }
         });
         self.grown.notify_one();
+        if self.closed.load(SeqCst) {
+            made.informer.close();
+        }
         let informer: &dyn Any = &*made.informer;
         let informer = informer.downcast_ref::<SharedInformer<K>>().expect("the identity includes the type");
         (informer.clone(), (made.trimming != trimming).then(|| Error::TransformClash(informer.kind().clone())))
+    }
+}
+
+/// Marks a factory's informers as stopped, so that neither a handler nor a waiter is left on one that never ran.
+pub(crate) struct CloseOnDrop(Factory);
+
+impl CloseOnDrop {
+    /// As dropping it, and waits for the handlers to end.
+    pub(crate) async fn close(self) {
+        let factory = self.0.clone();
+        drop(self);
+        for informer in factory.all() {
+            informer.closed().await;
+        }
+    }
+}
+
+impl Drop for CloseOnDrop {
+    fn drop(&mut self) {
+        // Set first: an informer that the loop misses then sees it.
+        self.0.closed.store(true, SeqCst);
+        self.0.all().iter().for_each(|informer| informer.close());
     }
 }
 

@@ -10,7 +10,7 @@ use std::{
     time::Duration,
 };
 
-use futures_util::FutureExt;
+use futures_util::{FutureExt, future::join};
 use parking_lot::Mutex;
 use tokio::{
     sync::{Notify, watch::Sender},
@@ -152,9 +152,14 @@ impl<K: Object> Handlers<K> {
             panics: AtomicU64::new(0),
         });
         let (serving, stop) = (serve(Arc::clone(&signals), Arc::clone(&inbox), handler), self.stop.clone());
-        let ended = Arc::clone(&signals);
+        let (ended, emptied) = (Arc::clone(&signals), Arc::clone(&inbox));
         self.tasks.spawn(async move {
-            stop.run_until_cancelled(serving).await;
+            // Beside the handler and not after it, since its running call may never end.
+            let emptying = async {
+                ended.removed.cancelled().await;
+                let _dropped_outside_the_lock = std::mem::replace(&mut emptied.lock().backlog, Backlog::new(0));
+            };
+            stop.run_until_cancelled(join(serving, emptying)).await;
             ended.progress.send_modify(|progress| progress.stopped = true);
         });
 
@@ -263,5 +268,4 @@ async fn serve<K: Object, F: Future<Output = ()>>(
         // A handler that never waits would otherwise keep the thread for its whole backlog.
         tokio::task::coop::consume_budget().await;
     }
-    inbox.lock().backlog = Backlog::new(0);
 }

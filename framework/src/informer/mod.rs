@@ -25,6 +25,8 @@ mod factory;
 mod handler;
 mod metrics;
 mod run;
+#[cfg(test)]
+pub(crate) mod tests;
 mod watch;
 
 use std::{fmt, sync::Arc};

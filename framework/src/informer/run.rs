@@ -5,7 +5,7 @@ use std::sync::{
     atomic::{AtomicUsize, Ordering},
 };
 
-use futures_util::future::BoxFuture;
+use futures_util::{FutureExt, future::BoxFuture};
 use tokio::{task::JoinSet, time::sleep_until};
 use tokio_util::sync::CancellationToken;
 
@@ -53,27 +53,29 @@ impl<K: Object> SharedInformer<K> {
     /// An informer runs once: any further call only waits for `stop`.
     ///
     /// # Panics
-    /// If an index function does.
+    /// If an index function or the transform does.
     pub async fn run(self, stop: CancellationToken) {
         let Some(lanes) = self.shared.lanes.lock().take() else { return stop.cancelled_owned().await };
-        let stopped = MarkStopped(&self.shared);
-        let fifos: Vec<_> = lanes.iter().map(|lane| lane.fifo.clone()).collect();
+        let closing = CloseOnDrop(&self.shared);
         if lanes.is_empty() {
             self.shared.mark_synced();
         }
         let unsynced = Arc::new(AtomicUsize::new(lanes.len()));
-        let mut tasks = JoinSet::new();
-        for lane in lanes {
-            tasks.spawn(lane.reflector);
-            tasks.spawn(Arc::clone(&self.shared).consume(lane.fifo, lane.namespace, Arc::clone(&unsynced)));
+        let (mut tasks, mut consumers) = (JoinSet::new(), Vec::new());
+        for Lane { namespace, fifo, reflector, .. } in lanes {
+            let (shared, unsynced) = (Arc::clone(&self.shared), Arc::clone(&unsynced));
+            let consumer = Arc::new(Consumer { shared, fifo, namespace, unsynced });
+            tasks.spawn(reflector);
+            tasks.spawn(Arc::clone(&consumer).run());
+            consumers.push(consumer);
         }
+        tasks.spawn(Arc::clone(&self.shared).resync(consumers));
         let crash = tokio::select! {
             () = stop.cancelled() => None,
-            () = self.shared.resync(&fifos) => None,
             Some(Err(crash)) = tasks.join_next() => crash.try_into_panic().ok(),
         };
         tasks.shutdown().await;
-        drop(stopped);
+        drop(closing);
         self.shared.handlers.stopped().await;
         if let Some(panic) = crash {
             std::panic::resume_unwind(panic);
@@ -81,17 +83,39 @@ impl<K: Object> SharedInformer<K> {
     }
 }
 
-impl<K: Object> Shared<K> {
-    async fn consume(self: Arc<Self>, fifo: DeltaFifo<K>, namespace: Option<String>, unsynced: Arc<AtomicUsize>) {
+/// Takes batches from one lane's queue.
+struct Consumer<K> {
+    shared: Arc<Shared<K>>,
+    fifo: DeltaFifo<K>,
+    namespace: Option<String>,
+    /// How many of the informer's lanes still lack their first list.
+    unsynced: Arc<AtomicUsize>,
+}
+
+impl<K: Object> Consumer<K> {
+    async fn run(self: Arc<Self>) {
         loop {
-            let was_first_list = fifo.pop(|batch| self.apply(batch, namespace.as_deref())).await;
-            if was_first_list && unsynced.fetch_sub(1, Ordering::AcqRel) == 1 {
-                self.mark_synced();
-            }
+            self.next_batch().await;
             tokio::task::coop::consume_budget().await;
         }
     }
 
+    async fn next_batch(&self) {
+        let was_first_list = self.fifo.pop(|batch| self.shared.apply(batch, self.namespace.as_deref())).await;
+        if was_first_list && self.unsynced.fetch_sub(1, Ordering::AcqRel) == 1 {
+            self.shared.mark_synced();
+        }
+    }
+
+    /// The repeats are delivered when this returns. Left in the queue, they could go to the handlers that the next
+    /// resync is for.
+    fn resync(&self) {
+        self.fifo.resync();
+        self.next_batch().now_or_never();
+    }
+}
+
+impl<K: Object> Shared<K> {
     /// One write for the whole batch, so the store only ever shows a state that the server had. Handlers are told
     /// within it: whatever they then read waits for the write to end.
     fn apply(&self, batch: Batch<K>, namespace: Option<&str>) -> bool {
@@ -111,7 +135,7 @@ impl<K: Object> Shared<K> {
         batch.initial
     }
 
-    async fn resync(&self, fifos: &[DeltaFifo<K>]) {
+    async fn resync(self: Arc<Self>, consumers: Vec<Arc<Consumer<K>>>) {
         loop {
             let Some(due) = self.handlers.next_resync() else {
                 self.handlers.added.notified().await;
@@ -121,7 +145,7 @@ impl<K: Object> Shared<K> {
                 () = self.handlers.added.notified() => {}
                 () = sleep_until(due) => {
                     self.handlers.begin_resync();
-                    fifos.iter().for_each(DeltaFifo::resync);
+                    consumers.iter().for_each(|consumer| consumer.resync());
                 }
             }
         }
@@ -131,14 +155,20 @@ impl<K: Object> Shared<K> {
         self.progress.send_modify(|progress| progress.synced = true);
         self.handlers.informer_synced();
     }
+
+    /// Interrupts the handlers and fails every wait. An informer that has not started never will.
+    pub(super) fn close(&self) {
+        let _unstarted = self.lanes.lock().take();
+        self.handlers.stop();
+        self.progress.send_modify(|progress| progress.stopped = true);
+    }
 }
 
 /// Releases every waiter, also when the `run` future is dropped.
-struct MarkStopped<'a, K: Object>(&'a Shared<K>);
+struct CloseOnDrop<'a, K: Object>(&'a Shared<K>);
 
-impl<K: Object> Drop for MarkStopped<'_, K> {
+impl<K: Object> Drop for CloseOnDrop<'_, K> {
     fn drop(&mut self) {
-        self.0.handlers.stop();
-        self.0.progress.send_modify(|progress| progress.stopped = true);
+        self.0.close();
     }
 }

@@ -23,7 +23,7 @@ pub enum Error {
         /// What the system said.
         cause: io::Error,
     },
-    /// Two users of one cache want different things kept in it.
+    /// Two users of one cache want different things kept in it, or an informer stopped before it had synced.
     #[error(transparent)]
     Informer(#[from] crate::informer::Error),
     /// A metric's name is taken.

@@ -1,15 +1,21 @@
 //! The order in which a manager starts and stops things.
 
-use std::{collections::HashSet, sync::Arc, time::Duration};
+use std::{collections::HashSet, pin::pin, sync::Arc, time::Duration};
 
-use futures_util::{FutureExt, future::BoxFuture};
+use futures_util::{
+    FutureExt, Stream, StreamExt,
+    future::{BoxFuture, join},
+    stream,
+};
 use tokio::time::timeout;
 use tokio_util::sync::CancellationToken;
 
 use super::{Error, Manager, probes, server, signal::Interrupts, stage::Stage, startup::Startup};
+use crate::controller::{Built, Subscription};
 
 /// In the order in which they stop.
 struct Stages {
+    controllers: Stage,
     replica: Stage,
     leader: Stage,
     caches: Stage,
@@ -26,6 +32,13 @@ impl Manager {
     /// As `run`. A second signal drops everything at once, and gives [`Error::Interrupted`].
     pub async fn run_until_signal(self) -> Result<(), Error> {
         let mut interrupts = Interrupts::listen().map_err(Error::Signal)?;
+        self.run_until_interrupted(stream::poll_fn(|cx| pin!(interrupts.next()).poll(cx).map(Some))).await
+    }
+
+    pub(super) async fn run_until_interrupted(
+        self,
+        mut interrupts: impl Stream<Item = ()> + Unpin,
+    ) -> Result<(), Error> {
         let stop = CancellationToken::new();
         let twice = async {
             interrupts.next().await;
@@ -46,17 +59,32 @@ impl Manager {
     /// # Errors
     /// If a controller is set up wrongly, the caches do not sync in time, a task fails, or the grace period is overrun.
     pub async fn run(mut self, stop: CancellationToken) -> Result<(), Error> {
-        let (startup, workers) = self.prepare_controllers()?;
+        // Informers that never get to run have handlers and waiters too.
+        let informers = self.informers.close_on_drop();
+        let mut subscriptions = Vec::new();
+        let workers = self.prepare_controllers(&mut subscriptions);
+        let startup = Arc::new(Startup::new(self.environment.client.clone(), self.informers.clone(), subscriptions));
+        let result = match workers {
+            Ok(workers) => self.run_stages(&startup, workers, stop).await,
+            Err(error) => Err(error),
+        };
+        startup.unsubscribe().await;
+        informers.close().await;
+        result
+    }
+
+    async fn run_stages(self, startup: &Arc<Startup>, workers: Workers, stop: CancellationToken) -> Result<(), Error> {
         let Self { settings, environment, registry, informers, event_sink, liveness, mut readiness, .. } = self;
         let mut stages = Stages {
+            controllers: Stage::with_signals(environment.signals.clone()),
             replica: Stage::default(),
-            leader: Stage::with_signals(environment.signals.clone()),
+            leader: Stage::default(),
             caches: Stage::default(),
             servers: Stage::default(),
             events: Stage::default(),
         };
 
-        let checked = Arc::clone(&startup);
+        let checked = Arc::clone(startup);
         readiness.add("caches", move || checked.check());
         let routes = [server::metrics_routes(registry), probes::routes(liveness, readiness)];
         for (listener, routes) in [self.metrics_listener, self.probe_listener].into_iter().zip(routes) {
@@ -73,29 +101,39 @@ impl Manager {
                 tokio::select! {
                     biased;
                     error = stages.failure() => Err(error),
-                    () = startup.wait_synced() => Ok(()),
+                    synced = startup.wait_synced() => Ok(synced?),
                 }
             };
-            timeout(settings.sync_timeout, syncing).await.unwrap_or(Ok(()))?;
-            startup.check().map_err(|cause| Error::NotSynced { waited: settings.sync_timeout, cause })?;
+            let waited = settings.sync_timeout;
+            let too_late = |_| startup.check().map_err(|cause| Error::NotSynced { waited, cause });
+            timeout(waited, syncing).await.unwrap_or_else(too_late)?;
             tracing::info!("the caches have synced");
 
             self.replica_tasks.into_iter().for_each(|task| stages.replica.start(task));
             self.leader_tasks.into_iter().for_each(|task| stages.leader.start(task));
             for (name, workers) in workers {
-                stages.leader.spawn(&format!("controller {name}"), workers.map(Ok));
+                stages.controllers.spawn(&format!("controller {name}"), workers.map(Ok));
             }
             Err(stages.failure().await)
         };
-        let ran: Result<(), Error> = stop.run_until_cancelled(running).await.unwrap_or(Ok(()));
+        let ran: Result<(), Error> = tokio::select! {
+            // Caches that sync in the instant of the stop must start nothing.
+            biased;
+            () = stop.cancelled() => Ok(()),
+            ran = running => ran,
+        };
 
         tracing::info!("stopping");
         let stopped = stages.stop(settings.grace_period).await;
-        ran.and(stopped)
+        match ran {
+            // An informer that panics tells its waiters first, and its task has the cause.
+            Err(Error::Informer(_)) => stopped.and(ran),
+            _ => ran.and(stopped),
+        }
     }
 
     /// Subscribes each controller to its informers, so that keys collect while the caches fill.
-    fn prepare_controllers(&mut self) -> Result<(Arc<Startup>, Workers), Error> {
+    fn prepare_controllers(&mut self, subscriptions: &mut Vec<Subscription>) -> Result<Workers, Error> {
         if let Some(clash) = self.first_clash.take() {
             return Err(clash.into());
         }
@@ -103,21 +141,24 @@ impl Manager {
         if let Some(second) = self.controllers.iter().find(|controller| !names.insert(&controller.name)) {
             return Err(Error::DuplicateController(second.name.clone()));
         }
-        let (mut sources, mut workers) = (Vec::new(), Vec::new());
-        for controller in self.controllers.drain(..) {
-            let name = controller.name;
-            let prepared = (controller.prepare)(&self.environment);
-            let prepared = prepared.map_err(|source| Error::Setup { name: name.clone(), source })?;
-            sources.extend(prepared.sources);
-            workers.push((name, prepared.workers));
-        }
-        Ok((Arc::new(Startup::new(self.environment.client.clone(), self.informers.clone(), sources)), workers))
+        let prepare = |Built { name, prepare }| match prepare(&self.environment, subscriptions) {
+            Ok(workers) => Ok((name, workers)),
+            Err(source) => Err(Error::Setup { name, source }),
+        };
+        self.controllers.drain(..).map(prepare).collect()
     }
 }
 
 impl Stages {
-    fn all(&mut self) -> [&mut Stage; 5] {
-        [&mut self.replica, &mut self.leader, &mut self.caches, &mut self.servers, &mut self.events]
+    fn all(&mut self) -> [&mut Stage; 6] {
+        [
+            &mut self.controllers,
+            &mut self.replica,
+            &mut self.leader,
+            &mut self.caches,
+            &mut self.servers,
+            &mut self.events,
+        ]
     }
 
     async fn failure(&mut self) -> Error {
@@ -125,19 +166,20 @@ impl Stages {
     }
 
     async fn stop(mut self, grace_period: Duration) -> Result<(), Error> {
-        let mut errors = Vec::new();
-        let work = async {
-            self.replica.stop(&mut errors).await;
-            self.leader.stop(&mut errors).await;
-        };
+        // Controllers are told at once: no run may start while a task takes its time.
+        let work = join(self.controllers.stop(), async {
+            self.replica.stop().await;
+            self.leader.stop().await;
+        });
+        let mut overrun = None;
         if timeout(grace_period, work).await.is_err() {
-            let mut names = [self.replica.abort(), self.leader.abort()].concat();
+            let mut names = [self.controllers.abort(), self.replica.abort(), self.leader.abort()].concat();
             names.sort();
-            errors.push(Error::GracePeriod { names: names.join(", "), allowed: grace_period });
+            overrun = Some(Error::GracePeriod { names: names.join(", "), allowed: grace_period });
         }
         for stage in self.all() {
-            stage.stop(&mut errors).await;
+            stage.stop().await;
         }
-        errors.into_iter().next().map_or(Ok(()), Err)
+        self.all().into_iter().find_map(|stage| stage.failed_to_stop.take()).or(overrun).map_or(Ok(()), Err)
     }
 }

@@ -1,7 +1,7 @@
 //! Runs informers, controllers and tasks as one program, and serves its probes and metrics.
 //!
 //! It starts the servers, then the caches, and once those have synced the tasks and controllers. It stops them in
-//! the reverse order, so a run that is finishing still has its caches.
+//! the reverse order, so a run that is finishing still has its caches, and its events are still sent.
 //!
 //! ```no_run
 //! use k8s_openapi::api::core::v1::Namespace;
@@ -33,6 +33,8 @@ mod server;
 mod signal;
 mod stage;
 mod startup;
+#[cfg(test)]
+pub(crate) mod tests;
 
 use std::{fmt, net::SocketAddr, sync::OnceLock, time::Duration};
 
@@ -195,7 +197,7 @@ impl Manager {
         self.controllers.push(controller);
     }
 
-    /// Adds a task that acts on the cluster, and so starts and stops with the controllers.
+    /// Adds a task that acts on the cluster, and so starts with the controllers.
     ///
     /// It should return soon after its token is cancelled. It may return earlier; an error stops the manager.
     pub fn add_task<F>(&mut self, name: &str, task: impl FnOnce(CancellationToken) -> F + Send + 'static)
@@ -206,7 +208,7 @@ impl Manager {
     }
 
     /// As [`add_task`](Self::add_task), for one that is safe to run on every replica at once. It starts before the
-    /// controllers, and stops before them.
+    /// other tasks and the controllers, and has ended before the other tasks are asked to.
     pub fn add_replica_task<F>(&mut self, name: &str, task: impl FnOnce(CancellationToken) -> F + Send + 'static)
     where
         F: Future<Output = Result<(), TaskError>> + Send + 'static,

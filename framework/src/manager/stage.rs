@@ -31,6 +31,8 @@ pub(super) struct Stage {
     signals: Signals,
     tasks: JoinSet<Result<(), TaskError>>,
     names: HashMap<Id, String>,
+    /// The first failure that `stop` saw.
+    pub(super) failed_to_stop: Option<Error>,
 }
 
 impl Stage {
@@ -64,11 +66,11 @@ impl Stage {
         }
     }
 
-    /// Asks the tasks to stop, waits for them, and adds any failure to `errors`. It can be cancelled and called again.
-    pub(super) async fn stop(&mut self, errors: &mut Vec<Error>) {
+    /// Asks the tasks to stop, and waits for them. It can be cancelled and called again.
+    pub(super) async fn stop(&mut self) {
         self.signals.stop.cancel();
         while let Some(result) = self.join_next().await {
-            errors.extend(result.err());
+            self.failed_to_stop = self.failed_to_stop.take().or(result.err());
         }
     }
 

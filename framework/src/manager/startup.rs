@@ -1,53 +1,76 @@
 //! Waiting for the server and the caches, and saying what is missing when that takes too long.
 
-use std::{sync::Arc, time::Duration};
+use std::{pin::pin, sync::Arc, time::Duration};
 
 use parking_lot::Mutex;
-use tokio::time::sleep;
+use tokio::time::{sleep, timeout};
 
 use crate::{
     backoff::{Backoff, Exponential},
     client::Client,
-    informer::{AnyInformer, Factory, Registration},
+    controller::Subscription,
+    informer::{self, Factory},
 };
 
 const PING_BACKOFF: Exponential = Exponential::new(Duration::from_millis(250), Duration::from_secs(2));
+/// An address that swallows packets fails only at the request's deadline, which is too long to stay silent.
+const SLOW_PING: Duration = Duration::from_secs(5);
 
 pub(super) struct Startup {
     client: Client,
     informers: Factory,
-    sources: Vec<(Arc<dyn AnyInformer>, Registration)>,
+    subscriptions: Vec<Subscription>,
     /// Why the server cannot be reached, until it can.
     unreachable: Mutex<Option<String>>,
 }
 
 impl Startup {
-    pub(super) fn new(client: Client, informers: Factory, sources: Vec<(Arc<dyn AnyInformer>, Registration)>) -> Self {
+    pub(super) fn new(client: Client, informers: Factory, subscriptions: Vec<Subscription>) -> Self {
         let unreachable = Mutex::new(Some(format!("the API server at {} has not answered", client.host())));
-        Self { client, informers, sources, unreachable }
+        Self { client, informers, subscriptions, unreachable }
     }
 
     /// One request before any informer starts. A wrong address or password then gives one message and not one for
     /// each kind, and workers find a connection open, where each would dial its own.
     pub(super) async fn reach_server(&self) {
         let mut backoff = Backoff::new(PING_BACKOFF);
-        while let Err(error) = self.client.ping().await {
+        let mut first_ping = pin!(self.client.ping());
+        let mut answer = match timeout(SLOW_PING, &mut first_ping).await {
+            Ok(answer) => answer,
+            Err(_) => {
+                let host = self.client.host();
+                tracing::warn!("the API server at {host} has not answered yet. Check its address and the network");
+                first_ping.await
+            }
+        };
+        while let Err(error) = answer {
             let advice = error.advice().map(|advice| format!(". {advice}")).unwrap_or_default();
             let message = format!("cannot use the cluster at {}: {error}{advice}", self.client.host());
             if self.unreachable.lock().replace(message.clone()).as_ref() != Some(&message) {
                 tracing::warn!("{message}");
             }
             sleep(backoff.next_delay()).await;
+            answer = self.client.ping().await;
         }
         *self.unreachable.lock() = None;
     }
 
-    pub(super) async fn wait_synced(&self) {
-        for informer in self.informers.all() {
-            let _ = informer.wait_synced().await;
+    /// Informers that are made meanwhile count too.
+    pub(super) async fn wait_synced(&self) -> Result<(), informer::Error> {
+        for subscription in &self.subscriptions {
+            subscription.handler.wait_synced().await?;
         }
-        for (_, registration) in &self.sources {
-            let _ = registration.wait_synced().await;
+        while let Some(informer) = self.informers.all().into_iter().find(|informer| !informer.has_synced()) {
+            informer.wait_synced().await?;
+        }
+        Ok(())
+    }
+
+    /// Takes the controllers' handlers off their informers, which need not be the manager's.
+    pub(super) async fn unsubscribe(&self) {
+        for subscription in &self.subscriptions {
+            subscription.handler.remove();
+            subscription.handler.finished().await;
         }
     }
 
@@ -57,8 +80,8 @@ impl Startup {
             return Err(cause);
         }
         let informers = self.informers.all().into_iter().filter(|informer| !informer.has_synced());
-        let sources = self.sources.iter().filter(|(_, handler)| !handler.has_synced());
-        let waiting = informers.chain(sources.map(|(informer, _)| Arc::clone(informer)));
+        let sources = self.subscriptions.iter().filter(|source| !source.handler.has_synced());
+        let waiting = informers.chain(sources.map(|source| Arc::clone(&source.informer)));
         let mut causes: Vec<_> = waiting.map(|informer| informer.why_not_synced()).collect();
         causes.sort();
         causes.dedup();

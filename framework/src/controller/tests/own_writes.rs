@@ -1,0 +1,283 @@
+//! The client of these tests answers each write with the request's own body, so a test chooses the reply.
+
+use std::{sync::Arc, time::Duration};
+
+use futures_util::FutureExt;
+use k8s_openapi::{
+    api::core::v1::{ConfigMap, Secret},
+    apimachinery::pkg::apis::meta::v1::Time,
+};
+use parking_lot::Mutex;
+use prometheus::IntCounter;
+
+use super::Running;
+use crate::{
+    client::{Write, WriteObserver},
+    controller::{Action, Cause, Context, Controller, Error, own_writes::OwnWrites},
+    informer::{
+        AnyInformer, SharedInformer, Watch,
+        tests::{Log, Script, idle, object, pass},
+    },
+    object::{ObjectKey, Scope, Typed},
+    wire::WatchEvent,
+    workqueue::WorkQueue,
+};
+
+const TIMEOUTS: &str = "trimtab_own_write_timeouts_total";
+
+enum Step {
+    Store(ConfigMap),
+    StoreSecret(u64),
+    Delete(ConfigMap),
+    Fail,
+}
+
+use Step::{Delete, Fail, Store, StoreSecret};
+
+/// One worker, whose first run, of `dev/a`, takes `steps` and asks for a second run at once. The log has later runs.
+async fn after(steps: impl Into<Vec<Step>>, caches: &[&SharedInformer<ConfigMap>]) -> (Log, Script, Running) {
+    // Never shows `dev/child`, so that only `caches` can hold a run back.
+    let (keys, script) = Script::start(Watch::new().scope(Scope::all().fields("metadata.name!=child")));
+    script.list([object("dev/a", 1)], 1).await;
+    let (log, steps) = (Log::default(), Mutex::new(Some(steps.into())));
+    let runs = log.clone();
+    let controller = caches.iter().fold(Controller::new("test", &keys), |controller, cache| controller.reads(cache));
+    let controller = controller.reconcile(move |key: ObjectKey, ctx: Context| {
+        let (steps, runs) = (steps.lock().take(), runs.clone());
+        async move {
+            let Some(steps) = steps else {
+                runs.push(format!("{key} at {}: {}", ctx.priority(), ctx.cause()));
+                return Ok(Action::done());
+            };
+            for step in steps {
+                match step {
+                    Store(reply) => drop(ctx.api().create(&reply).await.unwrap()),
+                    StoreSecret(version) => {
+                        let reply = Secret { metadata: child(version).metadata, ..Secret::default() };
+                        ctx.api().create(&reply).await.unwrap();
+                    }
+                    Delete(object) => ctx.api::<ConfigMap>().delete(&object).await.unwrap(),
+                    Fail => return Err(Error::msg("no luck")),
+                }
+            }
+            Ok(Action::requeue_after(Duration::ZERO))
+        }
+    });
+    (log, script, Running::new(controller).await)
+}
+
+const SECOND_RUN: [&str; 1] = ["dev/a at -100: timer"];
+
+fn child(version: u64) -> ConfigMap {
+    object("dev/child", version)
+}
+
+fn labelled(version: u64) -> ConfigMap {
+    let mut child = child(version);
+    child.metadata.labels = Some([("app".into(), "web".into())].into());
+    child
+}
+
+fn deleting(version: u64, finalizers: &[&str]) -> ConfigMap {
+    let mut child = child(version);
+    child.metadata.deletion_timestamp = Some(Time(jiff::Timestamp::UNIX_EPOCH));
+    child.metadata.deletion_grace_period_seconds = Some(0);
+    child.metadata.finalizers = Some(finalizers.iter().map(ToString::to_string).collect());
+    child
+}
+
+async fn only_labelled(listed: impl IntoIterator<Item = ConfigMap>) -> (SharedInformer<ConfigMap>, Script) {
+    let (cache, script) =
+        Script::start(Watch::new().scope(Scope::all().labels([("app", "web")].into_iter().collect())));
+    script.list(listed, 1).await;
+    (cache, script)
+}
+
+#[tokio::test(start_paused = true)]
+async fn next_run_waits_until_the_cache_reaches_the_write_and_that_is_no_failure() {
+    let (cache, script) = Script::synced(&[]).await;
+    let (runs, _, running) = after([Store(child(10))], &[&cache]).await;
+    script.put(object("dev/other", 9)).await;
+    assert!(runs.is_quiet().await);
+    script.put(child(10)).await;
+    assert_eq!(runs.take().await, SECOND_RUN);
+    assert_eq!([running.results("error"), running.metric(TIMEOUTS)], [0.0; 2]);
+}
+
+#[tokio::test(start_paused = true)]
+async fn waiting_holds_no_worker_and_events_meanwhile_make_one_run() {
+    let (cache, script) = Script::synced(&[]).await;
+    let (runs, keys, _) = after([Store(child(10))], &[&cache]).await;
+    keys.put(object("dev/a", 2)).await;
+    keys.put(object("dev/a", 3)).await;
+    keys.put(object("dev/b", 4)).await;
+    assert_eq!(runs.take().await, ["dev/b at 0: ConfigMap dev/b added"]);
+    script.put(child(10)).await;
+    assert_eq!(runs.take().await, ["dev/a at 0: timer"]);
+}
+
+#[tokio::test(start_paused = true)]
+async fn retry_waits_for_the_writes_of_the_run_that_failed() {
+    let (cache, script) = Script::synced(&[]).await;
+    let (runs, ..) = after([Store(child(10)), Fail], &[&cache]).await;
+    pass(1).await;
+    assert!(runs.is_quiet().await);
+    script.put(child(10)).await;
+    assert_eq!(runs.take().await, ["dev/a at -100: retry"]);
+}
+
+#[tokio::test(start_paused = true)]
+async fn every_cache_of_the_resource_is_waited_for() {
+    let ((first, one), (second, two)) = (Script::synced(&[]).await, only_labelled([]).await);
+    let (runs, ..) = after([Store(labelled(10))], &[&first, &second]).await;
+    one.put(labelled(10)).await;
+    assert!(runs.is_quiet().await);
+    two.put(labelled(10)).await;
+    assert_eq!(runs.take().await, SECOND_RUN);
+}
+
+#[tokio::test(start_paused = true)]
+async fn bookmark_past_the_write_ends_the_wait() {
+    let (cache, script) = Script::synced(&[]).await;
+    let (runs, ..) = after([Store(child(10))], &[&cache]).await;
+    script.send(WatchEvent::Bookmark("11".into())).await;
+    pass(1).await;
+    assert_eq!(runs.take().await, SECOND_RUN);
+}
+
+#[tokio::test(start_paused = true)]
+async fn wait_ends_after_five_seconds_and_is_counted() {
+    let (cache, _script) = Script::synced(&[]).await;
+    let (runs, _, running) = after([Store(child(10))], &[&cache]).await;
+    tokio::time::sleep(Duration::from_millis(4900)).await;
+    assert!(runs.is_quiet().await);
+    tokio::time::sleep(Duration::from_millis(300)).await;
+    assert_eq!(runs.take().await, SECOND_RUN);
+    assert_eq!(running.metric(TIMEOUTS), 1.0);
+}
+
+#[tokio::test(start_paused = true)]
+async fn write_that_no_cache_will_show_or_can_be_compared_with_is_not_waited_for() {
+    let mut opaque = labelled(10);
+    opaque.metadata.resource_version = Some("opaque".into());
+    for write in [Store(child(10)), StoreSecret(10), Store(opaque)] {
+        let (cache, _script) =
+            if let StoreSecret(_) = write { Script::synced(&[]).await } else { only_labelled([]).await };
+        let (runs, ..) = after([write], &[&cache]).await;
+        assert_eq!(runs.take().await, SECOND_RUN);
+    }
+}
+
+#[tokio::test(start_paused = true)]
+async fn write_that_takes_an_object_out_of_a_cache_is_waited_for() {
+    let (cache, script) = only_labelled([labelled(1)]).await;
+    let (runs, ..) = after([Store(child(10))], &[&cache]).await;
+    assert!(runs.is_quiet().await);
+    script.delete(labelled(10)).await;
+    assert_eq!(runs.take().await, SECOND_RUN);
+}
+
+#[tokio::test(start_paused = true)]
+async fn object_that_one_run_puts_into_a_cache_and_takes_out_again_is_waited_for_to_the_end() {
+    for out in [Store(child(11)), Delete(labelled(10))] {
+        let (cache, script) = only_labelled([]).await;
+        let (runs, ..) = after([Store(labelled(10)), out], &[&cache]).await;
+        script.put(labelled(10)).await;
+        assert!(runs.is_quiet().await);
+        script.delete(labelled(11)).await;
+        assert_eq!(runs.take().await, SECOND_RUN);
+    }
+}
+
+#[tokio::test(start_paused = true)]
+async fn delete_is_waited_for_until_that_object_is_gone_going_or_replaced() {
+    let mut successor = child(3);
+    successor.metadata.uid = Some("another".into());
+    for end in [
+        WatchEvent::Deleted(Ok(child(3))),
+        WatchEvent::Modified(Ok(deleting(3, &["x"]))),
+        WatchEvent::Added(Ok(successor)),
+    ] {
+        let (cache, script) = Script::synced(&["dev/child"]).await;
+        let (runs, ..) = after([Delete(child(1))], &[&cache]).await;
+        script.put(child(2)).await;
+        assert!(runs.is_quiet().await);
+        script.send(end).await;
+        assert_eq!(runs.take().await, SECOND_RUN);
+    }
+}
+
+#[tokio::test(start_paused = true)]
+async fn removal_of_the_last_finalizer_is_waited_for_until_the_object_is_gone() {
+    let (cache, script) = Script::synced(&[]).await;
+    script.put(deleting(2, &["ours"])).await;
+    let (runs, ..) = after([Store(deleting(2, &[]))], &[&cache]).await;
+    assert!(runs.is_quiet().await);
+    script.delete(deleting(3, &[])).await;
+    assert_eq!(runs.take().await, SECOND_RUN);
+}
+
+#[tokio::test(start_paused = true)]
+async fn removal_of_one_finalizer_of_two_waits_only_for_its_version() {
+    let (cache, script) = Script::synced(&["dev/child"]).await;
+    let (runs, ..) = after([Store(deleting(3, &["theirs"]))], &[&cache]).await;
+    script.put(deleting(3, &["theirs"])).await;
+    assert_eq!(runs.take().await, SECOND_RUN);
+}
+
+#[tokio::test(start_paused = true)]
+async fn progress_in_another_namespace_of_the_cache_does_not_end_the_wait() {
+    let (cache, [dev, qat]) = Script::informer(Watch::new().scope(Scope::namespaces(["dev", "qat"])));
+    tokio::spawn(cache.clone().run(Default::default()));
+    dev.list([], 1).await;
+    qat.list([], 1).await;
+    let (runs, ..) = after([Store(child(10))], &[&cache]).await;
+    qat.put(object("qat/other", 11)).await;
+    assert!(runs.is_quiet().await);
+    dev.put(child(10)).await;
+    assert_eq!(runs.take().await, SECOND_RUN);
+}
+
+/// The bookkeeping alone, after key 1 wrote version 10 and key 2 version 20.
+fn two_writes(cache: SharedInformer<ConfigMap>) -> OwnWrites<u32> {
+    let cache: Arc<dyn AnyInformer> = Arc::new(cache);
+    let own_writes = OwnWrites::new([cache].into(), IntCounter::new("timeouts", "help").unwrap());
+    for key in [1, 2] {
+        let log = own_writes.new_log();
+        log.wrote(
+            &ConfigMap::api_kind(),
+            Write::Stored { metadata: &child(u64::from(key) * 10).metadata, json: b"{}" },
+        );
+        own_writes.remember(&key, &log);
+    }
+    own_writes
+}
+
+#[tokio::test(start_paused = true)]
+async fn key_that_never_runs_again_is_forgotten_and_not_queued() {
+    let (cache, script) = Script::synced(&[]).await;
+    let (own_writes, queue) = (two_writes(cache), WorkQueue::new());
+    let checks = async {
+        script.put(child(10)).await;
+        pass(1).await;
+        assert_eq!(own_writes.len(), 1);
+        pass(5).await;
+        assert_eq!((own_writes.len(), queue.len()), (0, 0));
+    };
+    tokio::select! {
+        () = own_writes.sweep(&queue) => unreachable!(),
+        () = checks => {}
+    }
+}
+
+#[tokio::test(start_paused = true)]
+async fn wake_ups_that_come_before_the_sweeper_looks_are_not_lost() {
+    let (cache, script) = Script::synced(&[]).await;
+    let (own_writes, queue) = (two_writes(cache), WorkQueue::new());
+    assert!(!own_writes.admit(&1, &Cause::Timer, 0));
+    script.put(child(10)).await;
+    own_writes.cache_moved();
+    idle().await;
+    own_writes.sweep(&queue).now_or_never();
+    assert_eq!(queue.len(), 1);
+}
