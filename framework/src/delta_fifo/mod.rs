@@ -22,6 +22,8 @@
 //! ```
 
 mod delta;
+#[cfg(test)]
+mod tests;
 
 use std::{collections::hash_map, fmt, mem, pin::pin, sync::Arc};
 
@@ -30,7 +32,7 @@ use parking_lot::Mutex;
 use tokio::sync::Notify;
 
 use crate::{
-    object::{Entry, Object, ObjectKey},
+    object::{Entry, Object, ObjectKey, version_in},
     store::Store,
 };
 pub use delta::{Batch, Delta, Deltas};
@@ -97,8 +99,10 @@ impl<K: Object> DeltaFifo<K> {
             }
         }
         let key = delta.entry().key();
+        // The other deltas repeat some earlier state, whose version says nothing of how far the server is.
+        let is_news = matches!(delta, Delta::Added(_) | Delta::Updated(_) | Delta::Deleted(_));
         self.change(|state| {
-            if let Some(version) = &delta.entry().metadata().resource_version {
+            if is_news && let Some(version) = version_in(delta.entry().metadata()) {
                 version.clone_into(state.version.get_or_insert_default());
             }
             if !delta.is_deletion() || state.places.contains_key(&key) || self.shared.store.contains(&key) {
@@ -148,7 +152,7 @@ impl<K: Object> DeltaFifo<K> {
     /// Waits until something is queued, and hands all of it to `apply`.
     ///
     /// `apply` runs under the queue's lock and should write the store there. Otherwise a `replace` could miss an
-    /// object that has left the queue and not yet reached the store.
+    /// object that has left the queue and not yet reached the store. It must not call the queue.
     pub async fn pop<T>(&self, apply: impl FnOnce(Batch<K>) -> T) -> T {
         loop {
             {

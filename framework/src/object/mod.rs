@@ -39,7 +39,11 @@ mod entry;
 mod key;
 mod kind;
 mod metadata;
+#[cfg(test)]
+pub(crate) mod sample;
 mod scope;
+#[cfg(test)]
+mod tests;
 
 use std::collections::BTreeMap;
 
@@ -152,5 +156,10 @@ pub(crate) fn annotations_of(metadata: &ObjectMeta) -> &BTreeMap<String, String>
 
 /// Whether two readings are the same state of the same object.
 pub(crate) fn same_state(a: &ObjectMeta, b: &ObjectMeta) -> bool {
-    a.resource_version.is_some() && a.resource_version == b.resource_version && a.uid == b.uid
+    version_in(a).is_some() && a.resource_version == b.resource_version && a.uid == b.uid
+}
+
+/// The resourceVersion, unless it is absent or empty.
+pub(crate) fn version_in(metadata: &ObjectMeta) -> Option<&String> {
+    metadata.resource_version.as_ref().filter(|version| !version.is_empty())
 }

@@ -23,6 +23,8 @@
 //! ```
 
 mod index;
+#[cfg(test)]
+mod tests;
 mod writer;
 
 use std::{fmt, sync::Arc};
