@@ -1,13 +1,24 @@
 //! From the bytes of one object to a value, or to an account of why not that quotes none of it.
 
-use std::marker::PhantomData;
+use std::{marker::PhantomData, panic::catch_unwind, thread};
 
 use kube_core::ObjectMeta;
 
-use super::{Decoded, MAX_OBJECT_SIZE, Malformed, json, skim::Skim};
+use super::{
+    Decoded, MAX_OBJECT_SIZE, Malformed,
+    json::{self, Nesting},
+    skim::Skim,
+};
 use crate::object::{Metadata, Object, Undecodable};
 
 const LAST_APPLIED: &str = "kubectl.kubernetes.io/last-applied-configuration";
+/// A reason names fields, and a map's keys can be of any length.
+const MAX_REASON_CHARS: usize = 400;
+/// Deeper objects are rare, and are decoded on a stack of their own. `serde_json` allows 128 levels, and that many of
+/// a large recursive type, such as a CRD's schema, can overflow a worker's stack and so abort the process.
+const MAX_INLINE_DEPTH: usize = 24;
+const DEEP_STACK_SIZE: usize = 32 << 20;
+const TOO_DEEP: &str = "it is nested too deeply";
 const NAMELESS: Malformed = Malformed("it holds an object without a name");
 
 pub(crate) struct Decoder<K> {
@@ -22,11 +33,26 @@ impl<K: Object> Decoder<K> {
 
     /// Decodes one object, and may overwrite `json` on the way.
     pub(crate) fn decode(&self, json: &mut [u8]) -> Result<Decoded<K>, Malformed> {
-        let json = if self.keep_managed_fields { json } else { without_managed_fields(json) };
-        match serde_json::from_slice::<K>(json) {
+        let mut nesting = Nesting::default();
+        nesting.advance(json);
+        self.decode_of_depth(json, nesting.deepest)
+    }
+
+    /// As [`decode`](Self::decode), for a framer that has measured the nesting already.
+    pub(super) fn decode_of_depth(&self, json: &mut [u8], depth: usize) -> Result<Decoded<K>, Malformed> {
+        let json: &[u8] = if self.keep_managed_fields { json } else { without_managed_fields(json) };
+        let parse = || serde_json::from_slice::<K>(json).map_err(|error| explain::<K>(json, &error));
+        let decoded = match depth <= MAX_INLINE_DEPTH {
+            true => catch_unwind(parse),
+            false => thread::scope(|scope| {
+                let spawned = thread::Builder::new().stack_size(DEEP_STACK_SIZE).spawn_scoped(scope, parse);
+                spawned.map_or_else(|_| Ok(Err(TOO_DEEP.into())), |thread| thread.join())
+            }),
+        };
+        match decoded.unwrap_or_else(|_| Err("its type's `Deserialize` panicked".into())) {
             Ok(object) if object.name().is_empty() => Err(NAMELESS),
             Ok(object) => Ok(Ok(object)),
-            Err(error) => undecodable(metadata_of(json), explain::<K>(json, &error)),
+            Err(reason) => undecodable(metadata_of(json), reason),
         }
     }
 }
@@ -74,8 +100,8 @@ fn explain<K: Object>(json: &[u8], error: &serde_json::Error) -> String {
     let message = message.rsplit_once(" at line ").map_or(message.as_str(), |(message, _)| message);
     let quoting = ["invalid type", "invalid value", "invalid length", "unknown variant"];
     let fault = if message.starts_with("recursion limit") {
-        return "it is nested too deeply".into();
-    } else if !error.is_data() || message.starts_with("missing field") || message.starts_with("unknown field") {
+        return TOO_DEEP.into();
+    } else if !error.is_data() || message.starts_with("missing field `") || message.starts_with("unknown field `") {
         message.to_owned()
     } else if let Some(fault) = quoting.into_iter().find(|fault| message.starts_with(fault)) {
         // The value comes first, so the text after the last "expected" is the type's.
@@ -84,7 +110,14 @@ fn explain<K: Object>(json: &[u8], error: &serde_json::Error) -> String {
         "invalid value".into()
     };
     match serde_path_to_error::deserialize::<_, K>(&mut serde_json::Deserializer::from_slice(json)) {
-        Err(error) if error.path().iter().next().is_some() => format!("{}: {fault}", error.path()),
-        _ => fault,
+        Err(error) if error.path().iter().next().is_some() => {
+            format!("{}: {}", shortened(&error.path().to_string()), shortened(&fault))
+        }
+        _ => shortened(&fault),
     }
+}
+
+fn shortened(text: &str) -> String {
+    let printable = text.chars().map(|char| if char.is_control() { ' ' } else { char });
+    printable.take(MAX_REASON_CHARS / 2).collect()
 }

@@ -4,6 +4,8 @@
 #[derive(Default)]
 pub(super) struct Nesting {
     depth: usize,
+    /// The greatest depth so far.
+    pub(super) deepest: usize,
     in_string: bool,
     /// The last chunk ended in a backslash.
     escaped: bool,
@@ -20,7 +22,10 @@ impl Nesting {
             }
             match chunk[at] {
                 b'"' => self.in_string = true,
-                b'{' | b'[' => self.depth += 1,
+                b'{' | b'[' => {
+                    self.depth += 1;
+                    self.deepest = self.deepest.max(self.depth);
+                }
                 b'}' | b']' if self.depth <= 1 => {
                     self.depth = 0;
                     return Some(at + 1);

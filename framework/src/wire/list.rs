@@ -2,7 +2,7 @@
 
 use bytes::{Buf, BytesMut};
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::ListMeta;
-use serde::Deserialize;
+use serde::{Deserialize, de::IgnoredAny};
 
 use super::{
     Decoded, Decoder, MAX_OBJECT_SIZE, Malformed, Page, decode,
@@ -49,7 +49,7 @@ impl<K: Object> ListCodec<K> {
             return Err(NO_LIST);
         }
         self.envelope.extend_from_slice(&buffer.split_to(length));
-        if self.envelope.ends_with(b"[") && json::member(&self.envelope, 0, "items") == Some(self.envelope.len() - 1) {
+        if opens_items(&self.envelope) {
             self.place = Place::BetweenItems;
         }
         Ok(())
@@ -58,13 +58,29 @@ impl<K: Object> ListCodec<K> {
     fn page(&self) -> Result<Page, Malformed> {
         #[derive(Deserialize)]
         struct Envelope {
+            #[serde(default)]
+            kind: String,
             metadata: ListMeta,
+            /// Admits only `null` and the brackets that the items were cut from.
+            #[serde(rename = "items")]
+            _items: Option<[IgnoredAny; 0]>,
         }
-        let Envelope { metadata } = serde_json::from_slice(&self.envelope).map_err(|_| NO_LIST)?;
+        let Envelope { kind, metadata, .. } = serde_json::from_slice(&self.envelope).map_err(|_| NO_LIST)?;
         // Taking anything else for an empty list would delete every cached object.
-        json::member(&self.envelope, 0, "items").ok_or(NO_LIST)?;
+        let is_list = kind.ends_with("List") || json::member(&self.envelope, 0, "items").is_some();
+        if !is_list || !self.envelope.trim_ascii_start().starts_with(b"{") {
+            return Err(NO_LIST);
+        }
         Ok(Page::new(metadata.resource_version.unwrap_or_default(), metadata.continue_))
     }
+}
+
+/// Whether the last byte is the opening bracket of the list's own `items`.
+fn opens_items(envelope: &[u8]) -> bool {
+    // The end is checked first, so that a run of brackets does not cost a scan each.
+    let key = envelope.strip_suffix(b"[").and_then(|rest| rest.trim_ascii_end().strip_suffix(b":"));
+    key.is_some_and(|key| key.trim_ascii_end().ends_with(b"\"items\""))
+        && json::member(envelope, 0, "items") == Some(envelope.len() - 1)
 }
 
 impl<K: Object> tokio_util::codec::Decoder for ListCodec<K> {
@@ -91,7 +107,7 @@ impl<K: Object> tokio_util::codec::Decoder for ListCodec<K> {
                     let Some(end) = end else { break };
                     let item = match skim.take() {
                         Some(skim) => decode::oversized(skim.metadata),
-                        None => self.decoder.decode(&mut buffer.split_to(end)),
+                        None => self.decoder.decode_of_depth(&mut buffer.split_to(end), nesting.deepest),
                     };
                     self.place = Place::BetweenItems;
                     return item.map(|item| Some(ListPiece::Item(item)));

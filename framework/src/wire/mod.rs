@@ -7,6 +7,8 @@ mod decode;
 mod json;
 mod list;
 mod skim;
+#[cfg(test)]
+mod tests;
 mod watch;
 
 use kube_core::Status;

@@ -4,7 +4,12 @@ use std::{mem, ops::Range};
 
 use bytes::BytesMut;
 
-use super::{Decoded, Decoder, MAX_OBJECT_SIZE, Malformed, WatchEvent, decode, json, metadata_of, skim::Skim};
+use super::{
+    Decoded, Decoder, MAX_OBJECT_SIZE, Malformed, WatchEvent, decode,
+    json::{self, Nesting},
+    metadata_of,
+    skim::Skim,
+};
 use crate::object::{Object, annotations_of};
 
 const INITIAL_EVENTS_END: &str = "k8s.io/initial-events-end";
@@ -24,10 +29,10 @@ impl<K: Object> WatchCodec<K> {
     }
 
     fn event(&self, line: &mut [u8]) -> Result<WatchEvent<K>, Malformed> {
-        let (event_type, object) = split(line).ok_or(NO_EVENT)?;
+        let (event_type, object, depth) = split(line).ok_or(NO_EVENT)?;
         let change = change_of(&line[event_type.clone()]);
         match (change, &line[event_type]) {
-            (Some(change), _) => self.decoder.decode(&mut line[object]).map(change),
+            (Some(change), _) => self.decoder.decode_of_depth(&mut line[object], depth).map(change),
             (None, b"BOOKMARK") => bookmark(&line[object]),
             (None, b"ERROR") => serde_json::from_slice(&line[object]).map(WatchEvent::Error).map_err(|_| NO_EVENT),
             (None, _) => Err(NO_EVENT),
@@ -85,9 +90,11 @@ fn bookmark<K>(object: &[u8]) -> Result<WatchEvent<K>, Malformed> {
     Ok(if is_end { WatchEvent::InitialEventsEnd(version) } else { WatchEvent::Bookmark(version) })
 }
 
-/// Where in the line the event's type (inside its quotes) and its object stand.
-fn split(line: &[u8]) -> Option<(Range<usize>, Range<usize>)> {
+/// Where in the line the event's type (inside its quotes) and its object stand, and how deeply that is nested.
+fn split(line: &[u8]) -> Option<(Range<usize>, Range<usize>, usize)> {
     let event_type = json::member(line, 0, "type").filter(|&at| line.get(at) == Some(&b'"'))?;
-    let object = json::member(line, 0, "object")?;
-    Some((event_type + 1..json::value_end(line, event_type)? - 1, object..json::value_end(line, object)?))
+    let object = json::member(line, 0, "object").filter(|&at| line.get(at) == Some(&b'{'))?;
+    let mut nesting = Nesting::default();
+    let length = nesting.advance(&line[object..])?;
+    Some((event_type + 1..json::value_end(line, event_type)? - 1, object..object + length, nesting.deepest))
 }
