@@ -9,7 +9,7 @@ use super::{EventStream, ListRequest, ListWatch, Reflector, WatchRequest};
 use crate::{
     client::Error,
     delta_fifo::Delta,
-    object::{Entry, Object},
+    object::{Entry, Object, version_in},
     wire::WatchEvent,
 };
 
@@ -19,6 +19,8 @@ const WATCH_SECONDS: std::ops::RangeInclusive<u32> = 300..=600;
 const WATCH_SLACK: Duration = Duration::from_secs(5);
 /// A watch that ends sooner, having said nothing, has failed.
 const SHORT_WATCH: Duration = Duration::from_secs(1);
+/// One absurd `Retry-After` must not freeze the cache for good.
+const MAX_RETRY_AFTER: Duration = Duration::from_secs(600);
 
 enum State<K> {
     /// Get every object through a watch that begins by sending them.
@@ -144,15 +146,17 @@ impl<K: Object, S: ListWatch<K>> Reflector<K, S> {
                 match events.next().await {
                     Some(Ok(WatchEvent::Error(status))) => break Err(Error::Api(status)),
                     Some(Ok(event)) => self.pass_on(event, &mut version).await,
-                    Some(Err(error)) if !error.is_transport() => break Err(error),
-                    Some(Err(_)) | None => break Ok(()),
+                    Some(Err(error)) => break Err(error),
+                    None => break Ok(()),
                 }
                 watch.heard = true;
             }
         };
         drop(watch.events);
+        let has_worked = watch.heard || watch.opened.elapsed() >= SHORT_WATCH;
         match ended {
-            Ok(()) if watch.heard || watch.opened.elapsed() >= SHORT_WATCH => State::Watch { version },
+            Ok(()) if has_worked => State::Watch { version },
+            Err(error) if has_worked && error.is_transport() => State::Watch { version },
             Ok(()) => self.back_off(&Error::Transport("the watch ended at once".into()), self.start_over()).await,
             Err(error) => self.watch_failed(&error, version).await,
         }
@@ -169,7 +173,7 @@ impl<K: Object, S: ListWatch<K>> Reflector<K, S> {
             }
             WatchEvent::Error(_) => return,
         };
-        if let Some(reached) = delta.entry().metadata().resource_version.as_ref().filter(|text| !text.is_empty()) {
+        if let Some(reached) = version_in(delta.entry().metadata()) {
             reached.clone_into(version);
         }
         self.intake.fifo.push(delta).await;
@@ -184,19 +188,25 @@ impl<K: Object, S: ListWatch<K>> Reflector<K, S> {
     }
 
     async fn watch_failed(&mut self, error: &Error, version: String) -> State<K> {
+        // Routine for a watch. A list names no version, so there the same answers are failures like any other.
+        if error.is_expired() || error.is_version_too_large() {
+            tracing::debug!(kind = self.intake.health.name(), %error, "the watch cannot resume: listing again");
+            self.wait_after(error).await;
+            return self.start_over();
+        }
         let next = if says_try_later(error) { State::Watch { version } } else { self.start_over() };
         self.back_off(error, next).await
     }
 
     async fn back_off(&mut self, error: &Error, next: State<K>) -> State<K> {
-        if error.is_expired() || error.is_version_too_large() {
-            tracing::debug!(kind = self.intake.health.name(), %error, "the watch cannot resume: listing again");
-        } else {
-            self.intake.health.failed(error, &self.settings.missing_kind_advice);
-        }
-        let delay = if error.is_not_found() { self.settings.missing_kind_interval } else { self.backoff.next_delay() };
-        sleep(delay.max(error.retry_after().unwrap_or_default())).await;
+        self.intake.health.failed(error, &self.settings.missing_kind_advice);
+        self.wait_after(error).await;
         next
+    }
+
+    async fn wait_after(&mut self, error: &Error) {
+        let delay = if error.is_not_found() { self.settings.missing_kind_interval } else { self.backoff.next_delay() };
+        sleep(delay.max(error.retry_after().unwrap_or_default().min(MAX_RETRY_AFTER))).await;
     }
 }
 

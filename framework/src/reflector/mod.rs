@@ -30,6 +30,8 @@ mod health;
 mod intake;
 mod machine;
 mod source;
+#[cfg(test)]
+mod tests;
 
 use std::{fmt, sync::Arc, time::Duration};
 
