@@ -235,7 +235,7 @@ fn version_of(object: &impl Object) -> Result<&str, Error> {
     }
 }
 
-fn is_path_segment(name: &str) -> bool {
+pub(super) fn is_path_segment(name: &str) -> bool {
     !matches!(name, "" | "." | "..") && !name.contains(['/', '%'])
 }
 

@@ -10,6 +10,7 @@ use tokio_util::codec;
 
 use super::{
     Client, Error,
+    api::is_path_segment,
     send::{Reply, Retry},
 };
 use crate::{
@@ -22,14 +23,20 @@ const MAX_IDLE_BUFFER: usize = 256 << 10;
 
 pub(crate) struct Collection {
     client: Client,
-    request: Request,
+    request: Result<Request, Error>,
     scope: Scope,
     keep_managed_fields: bool,
 }
 
 impl Collection {
     pub(crate) fn new(client: Client, kind: &Kind, namespace: Option<&str>, scope: &Scope) -> Self {
-        let request = Request::new(kind.url_path(namespace));
+        let request = match namespace {
+            // Such a name would lead to another path, where an empty one can mean every namespace.
+            Some(name) if kind.is_namespaced() && !is_path_segment(name) => {
+                Err(Error::Request(format!("{kind} cannot be in namespace {name:?}")))
+            }
+            _ => Ok(Request::new(kind.url_path(namespace))),
+        };
         Self { client, request, scope: scope.clone(), keep_managed_fields: false }
     }
 
@@ -47,13 +54,17 @@ impl Collection {
         let mut params = ListParams::default();
         (params.label_selector, params.field_selector) = (self.scope.label_selector(), self.scope.field_selector());
         (params.limit, params.continue_token) = (limit, continue_token);
-        let request = if K::metadata_only() { self.request.list_metadata(&params) } else { self.request.list(&params) };
+        let at = self.request.clone()?;
+        let request = if K::metadata_only() { at.list_metadata(&params) } else { at.list(&params) };
         let allowed = self.client.settings.request_timeout.saturating_mul(2);
         let reply = self.client.send(request.map_err(Error::request)?, allowed, Retry::WhenAsked).await?;
         let mut pieces = Framed::new(reply, ListCodec::new(Decoder::new(self.keep_managed_fields)));
         loop {
             match pieces.next().await? {
                 Some(ListPiece::Item(item)) => each(item),
+                Some(ListPiece::End(page)) if repeats(&page, &params) => {
+                    return Err(Malformed("the list's next page is the same page again").into());
+                }
                 Some(ListPiece::End(page)) => return Ok(page),
                 None => return Err(Malformed("it is not a complete list").into()),
             }
@@ -74,15 +85,18 @@ impl Collection {
             send_initial_events: from.is_none(),
         };
         let from = from.unwrap_or_default();
-        let request = match K::metadata_only() {
-            true => self.request.watch_metadata(&params, from),
-            false => self.request.watch(&params, from),
-        };
+        let at = self.request.clone()?;
+        let request = if K::metadata_only() { at.watch_metadata(&params, from) } else { at.watch(&params, from) };
         let allowed = self.client.settings.request_timeout;
         let reply = self.client.send(request.map_err(Error::request)?, allowed, Retry::WhenAsked).await?;
         let events = Framed::new(reply.without_deadline(), WatchCodec::new(Decoder::new(self.keep_managed_fields)));
         Ok(stream::try_unfold(events, |mut events| async { Ok(events.next().await?.map(|event| (event, events))) }))
     }
+}
+
+/// Whether a page points to itself, as behind a proxy that drops `continue`. Following it would never end.
+fn repeats(page: &Page, asked: &ListParams) -> bool {
+    page.continue_token.as_ref().is_some_and(|token| !token.is_empty()) && page.continue_token == asked.continue_token
 }
 
 /// Feeds a reply's chunks to a codec.

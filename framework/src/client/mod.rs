@@ -22,12 +22,18 @@
 mod api;
 mod auth;
 mod collection;
+#[cfg(test)]
+mod collection_tests;
 mod connection;
 mod error;
 mod kubeconfig;
 mod metrics;
 mod patch;
+#[cfg(test)]
+mod replies;
 mod send;
+#[cfg(test)]
+mod send_tests;
 mod transport;
 
 use std::{fmt, path::PathBuf, sync::Arc, time::Duration};

@@ -39,7 +39,10 @@ impl Reply {
 
     pub(super) async fn chunk(&mut self) -> Result<Option<Bytes>, Error> {
         loop {
+            // A body that is always ready would otherwise keep the thread, and outrun its deadline.
+            tokio::task::coop::consume_budget().await;
             let frame = match self.deadline {
+                Some((at, allowed)) if at <= Instant::now() => return Err(Error::Timeout(allowed)),
                 Some((at, allowed)) => timeout_at(at, self.body.frame()).await.map_err(|_| Error::Timeout(allowed))?,
                 None => self.body.frame().await,
             };
@@ -105,7 +108,10 @@ impl Client {
             let is_passing = head.status == StatusCode::TOO_MANY_REQUESTS || head.status.is_server_error();
             let wait = asked.map(|_| error.retry_after().unwrap_or_default()).filter(|wait| *wait <= MAX_RETRY_WAIT);
             match wait {
-                Some(wait) if is_passing && retries_left > 0 && !error.is_version_too_large() => sleep(wait).await,
+                Some(wait) if is_passing && retries_left > 0 && !error.is_version_too_large() => {
+                    tracing::debug!(path = request.uri().path(), %error, ?wait, "asked to try again");
+                    sleep(wait).await;
+                }
                 _ => return Err(error),
             }
             retries_left -= 1;
