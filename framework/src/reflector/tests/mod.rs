@@ -26,6 +26,7 @@ use crate::{
 const SECOND: Duration = Duration::from_secs(1);
 
 type Event = Result<WatchEvent<ConfigMap>, Error>;
+type Items = Vec<Decoded<ConfigMap>>;
 
 enum Call {
     List(ListCall),
@@ -35,11 +36,11 @@ enum Call {
 struct ListCall {
     request: ListRequest,
     waited: Duration,
-    reply: oneshot::Sender<(Vec<Decoded<ConfigMap>>, Result<Page, Error>)>,
+    reply: oneshot::Sender<(Items, Result<Page, Error>)>,
 }
 
 impl ListCall {
-    fn answer(self, items: Vec<Decoded<ConfigMap>>, end: Result<Page, Error>) {
+    fn answer(self, items: Items, end: Result<Page, Error>) {
         self.reply.send((items, end)).unwrap();
     }
 
