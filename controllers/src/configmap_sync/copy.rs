@@ -188,11 +188,12 @@ impl<'a> Blueprint<'a> {
     }
 }
 
-/// `copy` as `Retain` leaves it: no longer a copy, and open to any sync of its source.
+/// `copy` as `Retain` leaves it: no longer a copy, and open to any sync of its source. The list of copied keys stays,
+/// or the next owner would take those for other people's and never remove them.
 pub(super) fn retained(mut copy: ConfigMap) -> ConfigMap {
     copy.metadata.labels.get_or_insert_default().remove(marks::COPY);
     let annotations = copy.metadata.annotations.get_or_insert_default();
-    for mark in [marks::OWNER, marks::TARGET, marks::COPIED_KEYS, marks::TRUSTED] {
+    for mark in [marks::OWNER, marks::TARGET, marks::TRUSTED] {
         annotations.remove(mark);
     }
     let source = annotations.remove(marks::SOURCE).unwrap_or_default();

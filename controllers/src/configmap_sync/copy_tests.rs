@@ -119,6 +119,8 @@ fn retained_copy_swaps_its_marks_for_adopt_and_back() {
     let copy = created("", &source);
     let kept = retained(copy.clone());
     assert_eq!((kept.labels(), &kept.data), (source.labels(), &source.data));
-    assert_eq!(*kept.annotations(), [(marks::ADOPT.into(), "dev/x".into())].into());
+    assert_eq!(Vec::from_iter(kept.annotations().keys()), [marks::ADOPT, marks::COPIED_KEYS]);
+    assert_eq!(kept.annotation(marks::ADOPT), Some("dev/x"));
+    assert_eq!(updated(&config_map("", "data: {a: b}"), &kept).label("a"), None, "a copied label still leaves");
     assert_eq!(updated(&source, &kept), copy);
 }

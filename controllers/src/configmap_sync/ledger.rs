@@ -195,6 +195,11 @@ impl Ledger {
         self.books.get(sync).is_some_and(|book| book.slots.is_empty())
     }
 
+    /// Whether the last survey of `sync` could not store its finalizer, so that it can fill nothing.
+    pub(super) fn is_barred(&self, sync: &ObjectKey) -> bool {
+        self.books.get(sync).is_some_and(|book| book.findings.iter().any(|it| it.reason == Reason::WriteFailed))
+    }
+
     pub(super) fn awaits(&self, target: &ObjectKey) -> bool {
         self.waiting.contains_key(target)
     }

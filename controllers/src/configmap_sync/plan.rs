@@ -42,7 +42,12 @@ pub(super) fn survey(cluster: &Cluster, sync: &SyncObject) -> Survey {
         _ if sync.is_deleting() => {}
         Err(error) => survey.findings.push(Finding::new(Reason::Invalid, "", "", &error.to_string())),
         Ok(rule) => {
-            survey.sources = sources(cluster, sync, rule, !copies.is_empty(), &mut survey.findings);
+            let from_there = |key: &ObjectKey| {
+                let source =
+                    cluster.config_map(key).and_then(|copy| Some(ObjectKey::from(copy.annotation(marks::SOURCE)?)));
+                source.is_some_and(|source| source.namespace() == Some(&rule.source_namespace))
+            };
+            survey.sources = sources(cluster, sync, rule, copies.iter().any(from_there), &mut survey.findings);
             let (namespaces, missing) = destinations(cluster, sync, rule, &mut survey.findings);
             survey.homeless = missing * survey.sources.len();
             for (index, source) in survey.sources.iter().enumerate() {
@@ -139,6 +144,8 @@ pub(super) struct Decision {
     pub step: Step,
     /// Set if the step takes a copy from its owner.
     pub grounds: Option<Grounds>,
+    /// That owner, as it was cached.
+    pub leaver: Option<Arc<SyncObject>>,
     /// The syncs that want the target and do not get it, each with the message for its status.
     pub conflicts: Vec<(ObjectKey, String)>,
 }
@@ -177,7 +184,7 @@ pub(super) fn decide(cluster: &Cluster, target: &ObjectKey, existing: Option<&im
         (cluster.tenant(sync).is_some(), created, full_name(&sync.key()))
     });
 
-    let (mut step, mut grounds) = (Step::Leave, None);
+    let (mut step, mut grounds, mut leaver) = (Step::Leave, None, None);
     let mut holder = existing.and_then(marks::owner).map(str::to_owned);
     let owner = holder.as_deref().and_then(parse_full_name).map_or(Ok(None), |key| cluster.sync(&key));
     let winner = match (existing, owner) {
@@ -187,6 +194,7 @@ pub(super) fn decide(cluster: &Cluster, target: &ObjectKey, existing: Option<&im
             claims.iter().position(|claim| claim.sync.key() == owner.key()).or_else(|| {
                 grounds = Some(release(cluster, &owner, copy)?);
                 step = Step::Release { owner: owner.key(), policy: owner.deletion_policy };
+                leaver = Some(owner);
                 (!claims.is_empty()).then_some(0)
             })
         }
@@ -204,7 +212,12 @@ pub(super) fn decide(cluster: &Cluster, target: &ObjectKey, existing: Option<&im
         (Some(_), Some(_)) => "the target belongs to another sync".to_owned(),
         (None, _) => format!("a ConfigMap that is no copy is in the way; delete it, or annotate it {ADOPT}: {source}"),
     };
-    Decision { step, grounds, conflicts: claims.iter().map(|claim| (claim.sync.key(), conflict(claim))).collect() }
+    Decision {
+        step,
+        grounds,
+        leaver,
+        conflicts: claims.iter().map(|claim| (claim.sync.key(), conflict(claim))).collect(),
+    }
 }
 
 /// Whether `sync` copies this ConfigMap of its source namespace.

@@ -295,7 +295,7 @@ proptest! {
         for sync in SYNCS {
             let (targets, unwanted) = (world.targets(sync), world.survey(sync).unwanted);
             for place in places() {
-                let Decision { step, grounds, conflicts } = world.decide(&place);
+                let Decision { step, grounds, conflicts, .. } = world.decide(&place);
                 let fills = matches!(&step, Step::Fill(claim) if claim.sync.key().as_str() == sync);
                 let waits = conflicts.iter().any(|(other, _)| other.as_str() == sync);
                 prop_assert_eq!(fills || waits, targets.contains(&place), "{} at {}", sync, place);

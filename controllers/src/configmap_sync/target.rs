@@ -8,7 +8,7 @@ use k8s_openapi::api::core::v1::ConfigMap;
 use trimtab::client::{self, Api};
 use trimtab::controller::{Action, Context, Error};
 use trimtab::events::{Event, Reference};
-use trimtab::{Object, ObjectKey};
+use trimtab::{Metadata, Object, ObjectKey};
 
 use super::api::DeletionPolicy;
 use super::cluster::NamespaceMeta;
@@ -18,7 +18,7 @@ use super::plan::{self, Claim, Decision, Grounds, Step};
 use super::reconcile::{Key, SyncReconciler};
 use super::redact::redact;
 use super::report::{Finding, Reason};
-use super::sync::kind_of;
+use super::sync::{SyncObject, kind_of};
 use super::view::ConfigMapMeta;
 
 /// How often a run reads the target again after losing a race for it, before it backs off.
@@ -39,6 +39,8 @@ enum Halt {
     Contested(Duration),
     /// The message is free of ConfigMap values.
     Refused(String),
+    /// As `Refused`, but for what was sent and not for how the server is doing: the same write will fail again.
+    Denied(String),
     NoAnswer(client::Error),
 }
 
@@ -48,7 +50,10 @@ impl Halt {
             _ if error.is_transport() => Self::NoAnswer(error),
             _ if error.has_cause("NamespaceTerminating") => Self::NamespaceTerminating,
             Some(status) if matches!(status.code, 404 | 409) => Self::Raced,
-            Some(status) => Self::Refused(format!("cannot {doing}: {}", redact(&status.message, quotable))),
+            Some(status) => {
+                let halt = if matches!(status.code, 400 | 403 | 413 | 422) { Self::Denied } else { Self::Refused };
+                halt(format!("cannot {doing}: {}", redact(&status.message, quotable)))
+            }
             None => Self::Refused(format!("cannot {doing}: {error}")),
         }
     }
@@ -113,7 +118,7 @@ impl<'a> TargetRun<'a> {
             Err(Halt::MustRead | Halt::Lagging) => Ok(Action::requeue_after(LAG)),
             Err(Halt::Raced) => Err(Error::msg("the target changed or vanished before each attempt to write it")),
             Err(Halt::Contested(wait)) => Ok(Action::requeue_after(wait)),
-            Err(Halt::Refused(message)) => Err(Error::msg(message)),
+            Err(Halt::Refused(message) | Halt::Denied(message)) => Err(Error::msg(message)),
             Err(Halt::NoAnswer(error)) => Err(error.into()),
         }
     }
@@ -121,7 +126,15 @@ impl<'a> TargetRun<'a> {
     async fn take(&self, decision: &Decision, seen: Seen<'_>) -> Result<(), Halt> {
         match (&decision.step, seen) {
             (Step::Leave, _) => Ok(()),
-            (Step::Fill(claim), _) => self.fill(claim, decision, seen).await,
+            (Step::Fill(claim), _) => match (self.fill(claim, decision, seen).await, &decision.leaver, seen) {
+                // A successor that cannot write must not keep the owner's copy in place, nor the owner with it.
+                (Err(Halt::Denied(_)), Some(owner), Seen::Live(Some(copy))) => {
+                    self.confirm(decision).await?;
+                    self.release(&owner.key(), owner.deletion_policy, copy).await.and(Err(Halt::MustRead))
+                }
+                (Err(Halt::Denied(_)), Some(_), Seen::Cached(_)) => Err(Halt::MustRead),
+                (result, ..) => result,
+            },
             (Step::Release { owner, policy }, Seen::Live(Some(copy))) => {
                 self.confirm(decision).await?;
                 self.release(owner, *policy, copy).await
@@ -132,6 +145,9 @@ impl<'a> TargetRun<'a> {
 
     async fn fill(&self, Claim { sync, source }: &Claim, decision: &Decision, seen: Seen<'_>) -> Result<(), Halt> {
         let SyncReconciler { cluster, digests, contests, .. } = self.reconciler;
+        if self.reconciler.ledger.lock().is_barred(&sync.key()) {
+            return Err(Halt::Denied("the sync that wants this target cannot get its finalizer".to_owned()));
+        }
         // Only a survey hands out tickets, and only once the finalizer is stored.
         let ticket = self.ticket(&sync.key()).filter(|it| it.generation == sync.generation()).ok_or(Halt::Lagging)?;
         let version = ticket.source.as_ref().filter(|version| version.key == *source).ok_or(Halt::Lagging)?;
@@ -159,7 +175,7 @@ impl<'a> TargetRun<'a> {
             return Err(Halt::Contested(wait));
         }
         self.confirm(decision).await?;
-        let stored = self.send(&write, existing, source, ticket).await?;
+        let stored = self.send(&write, existing, source, sync, ticket).await?;
         if ticket.served {
             contests.repaired(self.target.clone());
         }
@@ -167,16 +183,11 @@ impl<'a> TargetRun<'a> {
             return Err(Halt::Refused("the server stores the copy altered; check mutating admission".to_owned()));
         }
 
-        let (regarding, target) = (Reference::of(&kind_of(&sync.key()), &**sync), self.target);
-        let event = match write {
-            Write::Recreate(_) => {
-                let note = format!("Replaced the immutable copy {target}; running pods may keep the old content");
-                Event::warning(regarding, "Recreated", "Create", note)
-            }
-            _ if ticket.served => Event::normal(regarding, "Repaired", "Update", format!("Restored the copy {target}")),
-            _ => return Ok(()),
-        };
-        self.ctx.recorder().record(event.related(Reference::to(&stored)));
+        if ticket.served && !matches!(write, Write::Recreate(_)) {
+            let event =
+                Event::normal(reference(sync), "Repaired", "Update", format!("Restored the copy {}", self.target));
+            self.ctx.recorder().record(event.related(Reference::to(&stored)));
+        }
         Ok(())
     }
 
@@ -185,12 +196,24 @@ impl<'a> TargetRun<'a> {
         write: &Write,
         existing: Option<&ConfigMap>,
         source: &Source,
+        sync: &SyncObject,
         ticket: &Ticket,
     ) -> Result<ConfigMap, Halt> {
         let halt = |doing, error| Halt::new(doing, error, existing.into_iter().chain([&source.config_map]));
-        if let (Write::Recreate(_), Some(existing)) = (write, existing) {
+        if let (Write::Recreate(copy), Some(existing)) = (write, existing) {
+            // The old copy must stay if the new one would be refused. The name is checked last, and the deletion
+            // itself makes room in a quota.
+            let is_in_the_way = |error: &client::Error| {
+                error.is_already_exists() || error.status().is_some_and(|it| it.message.contains("exceeded quota"))
+            };
+            if let Some(error) = self.api.check_create(copy).await.err().filter(|error| !is_in_the_way(error)) {
+                return Err(halt("replace the immutable copy", error));
+            }
             self.api.delete_unchanged(existing).await.map_err(|error| halt("replace the immutable copy", error))?;
             self.wrote(ticket, "deleted an immutable copy");
+            let note = format!("Replacing the immutable copy {}; running pods may keep the old content", self.target);
+            let event = Event::warning(reference(sync), "Recreated", "Delete", note);
+            self.ctx.recorder().record(event.related(Reference::to(existing)));
         }
         let (stored, done) = match write {
             Write::Update(copy) => (self.api.update(copy).await.map_err(|it| halt("update", it))?, "updated a copy"),
@@ -224,6 +247,13 @@ impl<'a> TargetRun<'a> {
         let namespace = async |key: &ObjectKey| {
             self.ctx.api::<NamespaceMeta>().get(key).await.map_err(|error| Halt::new("read a namespace", error, []))
         };
+        if let Some(cached) = &decision.leaver {
+            // Its policy may have become `Retain` a moment ago.
+            let live = self.ctx.api_of::<Metadata>(kind_of(&cached.key())).get(&cached.key()).await;
+            let live = live.map_err(|error| Halt::new("read the owner", error, []))?;
+            live.filter(|it| (it.uid(), it.generation()) == (cached.uid(), cached.generation()))
+                .ok_or(Halt::Lagging)?;
+        }
         let holds = match &decision.grounds {
             None | Some(Grounds::Spec) => true,
             Some(Grounds::Destination(key, cached)) => same_version(cached.as_deref(), namespace(key).await?.as_ref()),
@@ -274,11 +304,13 @@ impl<'a> TargetRun<'a> {
             return match result {
                 Ok(()) | Err(Halt::NamespaceTerminating | Halt::BeingDeleted) => Some(Outcome::Void),
                 // Another sync's troubles are not this one's business, unless they keep its copy in place.
-                Err(Halt::Refused(_)) if filler.is_some() && decision.grounds.is_none() => Some(Outcome::Void),
-                Err(Halt::Refused(_)) if filler.is_some() => {
+                Err(Halt::Refused(_) | Halt::Denied(_)) if filler.is_some() && decision.grounds.is_none() => {
+                    Some(Outcome::Void)
+                }
+                Err(Halt::Refused(_) | Halt::Denied(_)) if filler.is_some() => {
                     trouble(Reason::WriteFailed, "the sync that waits for this target cannot take it over")
                 }
-                Err(Halt::Refused(message)) => trouble(Reason::WriteFailed, message),
+                Err(Halt::Refused(message) | Halt::Denied(message)) => trouble(Reason::WriteFailed, message),
                 Err(_) => None,
             };
         }
@@ -295,10 +327,14 @@ impl<'a> TargetRun<'a> {
             Err(Halt::Contested(_)) => {
                 trouble(Reason::Progressing, "something keeps changing the copy; repairs are slowed")
             }
-            Err(Halt::Refused(message)) => trouble(Reason::WriteFailed, message),
+            Err(Halt::Refused(message) | Halt::Denied(message)) => trouble(Reason::WriteFailed, message),
             Err(Halt::MustRead | Halt::Raced | Halt::Lagging | Halt::NoAnswer(_)) => None,
         }
     }
+}
+
+fn reference(sync: &SyncObject) -> Reference {
+    Reference::of(&kind_of(&sync.key()), sync)
 }
 
 /// Whether two readings are of the same state of the same object, or agree that there is none.

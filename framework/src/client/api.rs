@@ -190,6 +190,13 @@ impl<K: Object + Serialize> Api<K> {
         self.store(request.map_err(Error::request)?).await
     }
 
+    /// Asks whether [`create`](Self::create) would succeed, admission included, and stores nothing.
+    pub async fn check_create(&self, object: &K) -> Result<(), Error> {
+        let params = PostParams { dry_run: true, ..PostParams::default() };
+        let request = self.collection(object.namespace())?.create(&params, encode(object)?);
+        self.client.exchange(request.map_err(Error::request)?, Retry::WhenAsked).await.map(drop)
+    }
+
     /// Replaces an object, and returns it as stored. If it has changed since it was read, that is a conflict.
     ///
     /// Fields that `K` lacks are erased, so change a view with [`patch`](Self::patch).

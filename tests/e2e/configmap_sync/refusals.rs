@@ -94,6 +94,34 @@ async fn copy_that_cannot_be_deleted_holds_the_finalizer_and_is_reported() {
     s.holds("$qat/x", "k: v1").await;
 }
 
+#[tokio::test]
+async fn immutable_copy_stays_if_its_replacement_would_be_refused() {
+    let s = Scene::new().await;
+    s.namespace("$qat", "labels: {strict: $yes}").await;
+    s.settle("$c", DEV_TO_QAT, "InSync").await;
+    refuse(&s, "CREATE", "\"'no more'\"").await;
+    let probe: ConfigMap =
+        serde_json::from_value(json!({"metadata": {"namespace": s.expand("$qat"), "name": "p"}})).unwrap();
+    eventually("the policy to hold", || async { s.client.api().check_create(&probe).await.err() }).await;
+
+    s.edit("$qat/x", "data: {k: theirs}, immutable: true").await;
+    s.reports("$c", "WriteFailed").await;
+    s.holds("$qat/x", "k: theirs").await;
+}
+
+#[tokio::test]
+async fn waiting_sync_that_cannot_write_does_not_hold_up_the_owners_removal() {
+    let s = Scene::new().await;
+    s.settle("$c", DEV_TO_QAT, "InSync").await;
+    // This fits, but not together with the marks of a copy.
+    s.put("$qat/big", &format!("metadata: {{annotations: {{a: {}}}}}", "a".repeat(262_100))).await;
+    s.settle("$qat/s", "configMapName: big, destinationNamespace: $qat, destinationName: x", "Conflict").await;
+
+    s.delete_sync("$c").await;
+    assert_eq!(s.get("$qat/x").await, None);
+    s.reports("$qat/s", "WriteFailed").await;
+}
+
 const BINDING: &str = "
 apiVersion: admissionregistration.k8s.io/v1
 kind: ValidatingAdmissionPolicyBinding

@@ -45,3 +45,11 @@ async fn status_without_consent_is_the_same_whether_or_not_the_other_ends_exist(
     assert_eq!(present, absent);
     assert_eq!(s.event("$dev/present", "NotPermitted").await.note, s.event("$dev/absent", "NotPermitted").await.note);
 }
+
+#[tokio::test]
+async fn tenant_with_a_copy_of_its_own_is_not_told_that_another_namespace_is_missing() {
+    let s = Scene::new().await;
+    s.settle("$dev/s", "configMapName: x, destinationNamespace: $dev, destinationName: z", "InSync").await;
+    let probe = "sourceNamespace: $nowhere, configMapSelector: {}, destinationNamespace: $dev";
+    s.settle("$dev/s", probe, "NoMatches").await;
+}
