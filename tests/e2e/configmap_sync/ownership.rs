@@ -68,7 +68,8 @@ async fn retained_copies_outlive_a_renamed_sync_and_go_to_its_successor() {
     s.settle("$old", &spec, "InSync").await;
     s.delete_sync("$old").await;
     let kept = s.holds("$qat/x", "k: v1").await;
-    assert_eq!(*kept.annotations(), [("trimtab.dev/adopt".into(), s.expand("$dev/x"))].into());
+    assert_eq!(Vec::from_iter(kept.annotations().keys()), ["trimtab.dev/adopt", "trimtab.dev/copied-keys"]);
+    assert_eq!(kept.annotation("trimtab.dev/adopt"), Some(&*s.expand("$dev/x")));
 
     s.settle("$new", &spec, "InSync").await;
     let copy = s.get("$qat/x").await.unwrap();
