@@ -15,6 +15,8 @@
 //! ```
 
 pub mod configmap_sync;
+mod schema;
+pub mod target_config;
 
 use std::fmt;
 use std::num::NonZeroUsize;
@@ -22,6 +24,8 @@ use std::str::FromStr;
 
 use k8s_openapi::apiextensions_apiserver::pkg::apis::apiextensions::v1::CustomResourceDefinition;
 use trimtab::manager::Manager;
+
+use crate::target_config::{NamespaceView, NodeView};
 
 /// The namespace that the manifests install into.
 pub const SYSTEM_NAMESPACE: &str = "trimtab-system";
@@ -32,16 +36,22 @@ pub const SYSTEM_NAMESPACE: &str = "trimtab-system";
 pub enum ControllerName {
     /// See [`configmap_sync`].
     ConfigMapSync,
+    /// See [`target_config`].
+    NodeConfig,
+    /// See [`target_config`].
+    NamespaceConfig,
 }
 
 impl ControllerName {
     /// Every controller.
-    pub const ALL: &[Self] = &[Self::ConfigMapSync];
+    pub const ALL: &[Self] = &[Self::ConfigMapSync, Self::NodeConfig, Self::NamespaceConfig];
 
     /// Its name in flags, logs and metrics.
     pub const fn as_str(self) -> &'static str {
         match self {
             Self::ConfigMapSync => "configmap-sync",
+            Self::NodeConfig => "node-config",
+            Self::NamespaceConfig => "namespace-config",
         }
     }
 
@@ -49,6 +59,8 @@ impl ControllerName {
     pub fn crds(self) -> Vec<CustomResourceDefinition> {
         match self {
             Self::ConfigMapSync => configmap_sync::crds(),
+            Self::NodeConfig => target_config::crds::<NodeView>(),
+            Self::NamespaceConfig => target_config::crds::<NamespaceView>(),
         }
     }
 
@@ -56,6 +68,8 @@ impl ControllerName {
     pub fn register(self, manager: &mut Manager, settings: &Settings) -> Result<(), Error> {
         match self {
             Self::ConfigMapSync => configmap_sync::register(manager, settings),
+            Self::NodeConfig => target_config::register::<NodeView>(manager, settings),
+            Self::NamespaceConfig => target_config::register::<NamespaceView>(manager, settings),
         }
     }
 }
