@@ -5,3 +5,5 @@ resources:
 - configmapcopies.yaml
 - configmapsyncs.yaml
 - namespace.yaml
+- namespaceconfigs.yaml
+- nodeconfigs.yaml
