@@ -167,3 +167,7 @@ impl Target for NamespaceView {
             .then_some("a Package in this namespace")
     }
 }
+
+#[cfg(test)]
+#[path = "flavor_tests.rs"]
+mod tests;

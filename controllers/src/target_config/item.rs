@@ -83,6 +83,12 @@ pub(crate) struct LiveTaint {
     pub rest: Map<String, Value>,
 }
 
+impl LiveTaint {
+    pub(super) fn item(&self) -> Item {
+        Item::Taint { key: self.key.clone(), effect: self.effect.clone() }
+    }
+}
+
 impl State {
     pub(crate) fn get(&self, item: &Item) -> Option<&str> {
         match item {
@@ -142,3 +148,7 @@ pub(super) fn put(map: &mut BTreeMap<String, String>, key: &str, value: Option<&
         None => map.remove(key),
     };
 }
+
+#[cfg(test)]
+#[path = "item_tests.rs"]
+mod tests;

@@ -203,3 +203,7 @@ impl Sums {
         }
     }
 }
+
+#[cfg(test)]
+#[path = "ledger_tests.rs"]
+mod tests;

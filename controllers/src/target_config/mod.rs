@@ -14,6 +14,8 @@
 
 mod api;
 mod config;
+#[cfg(test)]
+mod fixture;
 mod flavor;
 mod item;
 mod ledger;

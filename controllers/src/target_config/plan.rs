@@ -5,7 +5,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use jiff::Timestamp;
 
 use super::config::Config;
-use super::item::{Item, State, put};
+use super::item::{Item, LiveTaint, State, put};
 use super::record::{self, ANNOTATION, Held, Record, Unusable, fingerprint};
 
 /// Releasing an item that someone had changed shows selectors a label that they did not see before, so a plan is
@@ -44,7 +44,7 @@ pub(crate) struct Part<'a> {
 pub(crate) fn plan<'a>(configs: &'a [Config], live: &State, keeper: Keeper, now: Timestamp) -> Plan<'a> {
     let mut configs: Vec<_> = configs.iter().collect();
     configs.sort_by(|a, b| a.precedence().cmp(&b.precedence()));
-    let planner = Planner { configs, keeper, now };
+    let mut planner = Planner { configs, keeper, now, spared: BTreeSet::new() };
 
     let text = live.annotations.get(ANNOTATION);
     let read = text.map_or(Ok(Record::new()), |text| record::read(text));
@@ -59,15 +59,10 @@ pub(crate) fn plan<'a>(configs: &'a [Config], live: &State, keeper: Keeper, now:
     }
     let old = read.unwrap_or_default();
 
-    let mut round = planner.round(live, &old);
-    let mut settled = round.state == *live && round.record == old;
-    for _ in 1..MAX_ROUNDS {
-        if settled {
-            break;
-        }
-        let next = planner.round(&round.state, &round.record);
-        settled = next.state == round.state && next.record == round.record;
-        round = next;
+    let mut round = planner.settle(live, &old);
+    while let Some(item) = planner.casualty(live, &old, &round) {
+        planner.spared.insert(item);
+        round = planner.settle(live, &old);
     }
 
     let is_repair = |(item, held): &(&Item, &Held)| {
@@ -85,6 +80,8 @@ struct Planner<'a> {
     configs: Vec<&'a Config>,
     keeper: Keeper,
     now: Timestamp,
+    /// Items that are neither taken over from a frozen config nor counted as factotum's. See [`Self::casualty`].
+    spared: BTreeSet<Item>,
 }
 
 struct Round<'a> {
@@ -97,9 +94,44 @@ struct Round<'a> {
 type Claims<'a> = BTreeMap<&'a Item, Vec<(&'a Config, Option<&'a str>)>>;
 
 impl<'a> Planner<'a> {
+    /// Makes rounds until one changes nothing.
+    fn settle(&self, live: &State, old: &Record) -> Round<'a> {
+        let mut round = self.round(live, old);
+        let mut settled = round.state == *live && round.record == *old;
+        for _ in 1..MAX_ROUNDS {
+            if settled {
+                break;
+            }
+            let next = self.round(&round.state, &round.record);
+            settled = next.state == round.state && next.record == round.record;
+            round = next;
+        }
+        // A taint that one round released and the next took again keeps its place and its `timeAdded`.
+        let mut direct = State { taints: live.taints.clone(), ..State::default() };
+        for item in live.taints.iter().chain(&round.state.taints).map(LiveTaint::item) {
+            direct.set(&item, round.state.get(&item), self.now);
+        }
+        round.state.taints = direct.taints;
+        round
+    }
+
+    /// An item that `round` takes only to release it again, although it was a frozen config's or not ours at all.
+    /// Taking a label hides it from selectors, so that can end the very match that took it.
+    fn casualty(&self, live: &State, old: &Record, round: &Round<'_>) -> Option<Item> {
+        let rules = || self.configs.iter().filter_map(|config| config.active_rule());
+        let is_lost = |item: &&Item| match old.get(item) {
+            Some(held) => self.frozen_hold(held).is_some(),
+            None => round.state.get(item) != live.get(item),
+        };
+        let is_read = |item: &Item| matches!(item, Item::Label(key) if rules().any(|rule| rule.selector.reads(key)));
+        let unheld = |item: &&Item| !round.record.contains_key(item) && !self.spared.contains(item);
+        // Sparing a label that selectors read may save the other items too.
+        rules().flat_map(|rule| rule.items.keys()).filter(unheld).filter(is_lost).min_by_key(|it| !is_read(it)).cloned()
+    }
+
     fn round(&self, live: &State, old: &Record) -> Round<'a> {
         let matching = self.matching(live, old);
-        let claims = self.claims(&matching, live);
+        let claims = self.claims(&matching, live, old);
         let (mut state, mut record) = (live.clone(), Record::new());
         for item in claims.keys().copied().chain(old.keys()).collect::<BTreeSet<_>>() {
             let held = match (claims.get(item), old.get(item)) {
@@ -147,18 +179,26 @@ impl<'a> Planner<'a> {
             }
             // Losers first, so that the winner's value is the one that stays.
             for (item, value) in matching.iter().rev().filter_map(|it| it.active_rule()).flat_map(|rule| &rule.items) {
-                if let (Item::Label(key), None) = (item, (self.keeper)(live, item)) {
+                if let Item::Label(key) = item
+                    && self.may_set(item, value.as_deref(), live, old)
+                {
                     put(&mut labels, key, value.as_deref());
                 }
             }
         }
     }
 
-    fn claims(&self, matching: &[&'a Config], live: &State) -> Claims<'a> {
+    fn may_set(&self, item: &Item, value: Option<&str>, live: &State, old: &Record) -> bool {
+        let would_displace = |held: &Held| held.wrote != fingerprint(value) && self.frozen_hold(held).is_some();
+        (self.keeper)(live, item).is_none()
+            && !(self.spared.contains(item) && old.get(item).is_some_and(would_displace))
+    }
+
+    fn claims(&self, matching: &[&'a Config], live: &State, old: &Record) -> Claims<'a> {
         let mut claims = Claims::new();
         for &config in matching {
             let items = config.active_rule().into_iter().flat_map(|rule| &rule.items);
-            for (item, value) in items.filter(|(item, _)| (self.keeper)(live, item).is_none()) {
+            for (item, value) in items.filter(|(item, value)| self.may_set(item, value.as_deref(), live, old)) {
                 claims.entry(item).or_default().push((config, value.as_deref()));
             }
         }
@@ -172,7 +212,9 @@ impl<'a> Planner<'a> {
         let agreeing = claims[1..].iter().filter(|claim| claim.1 == value).map(|claim| &*claim.0.name);
         let frozen = old.filter(|old| old.wrote == wrote).into_iter().flat_map(|old| self.frozen_holders(old));
         let with = agreeing.chain(frozen).collect::<BTreeSet<_>>().into_iter().map(String::from).collect();
-        let is_theirs = |present: &&str| !claims.iter().any(|(config, _)| config.inherited(item, present));
+        let is_theirs = |present: &&str| {
+            self.spared.contains(item) || !claims.iter().any(|(config, _)| config.inherited(item, present))
+        };
         let was = old.map_or_else(|| live.get(item).filter(is_theirs).map(String::from), |old| old.was.clone());
         Held { by: winner.name.to_string(), with, wrote, was }
     }
@@ -239,3 +281,11 @@ impl<'a> Planner<'a> {
         self.configs.iter().filter_map(part).collect()
     }
 }
+
+#[cfg(test)]
+#[path = "plan_tests.rs"]
+mod tests;
+
+#[cfg(test)]
+#[path = "plan_properties.rs"]
+mod properties;

@@ -98,3 +98,7 @@ pub(super) fn write(record: &Record) -> Option<String> {
     }
     (!record.is_empty()).then(|| serde_json::to_string(&stored).expect("maps of strings are JSON"))
 }
+
+#[cfg(test)]
+#[path = "record_tests.rs"]
+mod tests;

@@ -15,7 +15,9 @@ pub(super) const APPLIED: &str = "Applied";
 pub(super) const READY: &str = "Ready";
 pub(super) const MAX_PROBLEMS: usize = 10;
 const MAX_MESSAGE: usize = 256;
-/// With this, ten problems stay well under 8 KiB however long their names are.
+/// An error may quote a long key twice before it gives the cause. An invalid config has no problems beside it.
+const MAX_ERROR: usize = 1024;
+/// With this, a status with ten problems stays under 8 KiB however long their names are.
 const MAX_KEY: usize = 128;
 
 /// The reasons of `Ready`, gravest first.
@@ -57,12 +59,14 @@ pub(super) fn verdict<T: Target>(Tally { config, counts, findings, complete, .. 
     let Counts { matched, in_sync, pending, .. } = counts;
     let targets = format!("{}s", T::api_kind().kind());
     match (&config.rule, findings.first()) {
-        (Err(error), _) if !config.deleting => (Reason::Invalid, clip(&error.to_string(), MAX_MESSAGE)),
+        (Err(error), _) if !config.deleting => (Reason::Invalid, clip(&error.to_string(), MAX_ERROR)),
         (Ok(rule), _) if rule.paused && !config.deleting => {
             (Reason::Paused, format!("nothing is changed while spec.paused is set; matching {targets}: {matched}"))
         }
         _ if let Some(why) = &config.barred => (Reason::WriteFailed, clip(why, MAX_MESSAGE)),
-        (_, Some(Finding { reason, target, message, .. })) => (*reason, format!("{target}: {message}")),
+        (_, Some(Finding { reason, target, message, .. })) => {
+            (*reason, clip(&format!("{target}: {message}"), MAX_MESSAGE))
+        }
         _ if config.deleting => (Reason::Progressing, format!("releasing its items from the {targets}")),
         _ if !complete || *pending > 0 => (Reason::Progressing, format!("{targets} in sync so far: {in_sync}")),
         _ if *matched == 0 => (Reason::NoMatches, format!("the selector matches no {targets}")),
@@ -120,3 +124,7 @@ fn repeat<T: Target>(rule: &Rule, status: &mut NodeConfigStatus) {
         status.applied_selector = Some(AppliedSelector { node_selector: rule.selector.patterns() });
     }
 }
+
+#[cfg(test)]
+#[path = "report_tests.rs"]
+mod tests;

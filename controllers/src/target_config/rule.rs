@@ -97,3 +97,7 @@ impl Items {
         Err(FieldError::new(path, format_args!("{item} {problem}")))
     }
 }
+
+#[cfg(test)]
+#[path = "rule_tests.rs"]
+mod tests;

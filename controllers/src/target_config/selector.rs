@@ -11,11 +11,14 @@ use super::api::CommonSelector;
 
 const MAX_PATTERN_BYTES: usize = 16 << 10;
 const MAX_COMPILED_BYTES: usize = 1 << 20;
+/// RE2's `\w`. The crate's is large in a pattern that also names a Unicode class.
+const WORD: &str = "[[:word:]]";
 
 #[derive(Debug)]
 pub(super) struct Selector {
     patterns: Vec<Pattern>,
     exact: kube_core::Selector,
+    exact_keys: Vec<String>,
 }
 
 #[derive(Debug)]
@@ -47,13 +50,20 @@ impl Selector {
         }
         let mut exact = LabelSelector::default();
         (exact.match_labels, exact.match_expressions) = (rest.match_labels.clone(), rest.match_expressions.clone());
-        Ok(Self { patterns, exact: exact.compile("spec.selector")? })
+        let exact_keys =
+            rest.match_labels.keys().chain(rest.match_expressions.iter().map(|it| &it.key)).cloned().collect();
+        Ok(Self { patterns, exact: exact.compile("spec.selector")?, exact_keys })
     }
 
     pub(super) fn matches(&self, labels: &BTreeMap<String, String>) -> bool {
         let holds =
             |pattern: &Pattern| labels.get(&pattern.key).is_some_and(|it| pattern.regex.is_match(it.as_bytes()));
         self.patterns.iter().all(holds) && self.exact.matches(labels)
+    }
+
+    /// Whether the label `key` has a say in what matches.
+    pub(super) fn reads(&self, key: &str) -> bool {
+        self.patterns.iter().map(|pattern| &pattern.key).chain(&self.exact_keys).any(|it| it == key)
     }
 
     pub(super) fn is_empty(&self) -> bool {
@@ -90,22 +100,72 @@ impl Pattern {
     }
 }
 
-/// Rewrites the escapes that RE2 reads as plain text and the `regex` crate does not: `\Q…\E`, `\<` and `\>`.
-fn from_re2(mut pattern: &str) -> String {
+/// Rewrites what RE2 reads as plain text and the `regex` crate does not: `\Q…\E`, `\<`, `\>` and parts of classes.
+fn from_re2(mut rest: &str) -> String {
     let mut rewritten = String::new();
-    while let Some((before, escape)) = pattern.split_once('\\') {
-        rewritten.push_str(before);
-        let mut rest = escape.chars();
-        match rest.next() {
-            Some('Q') => {
-                let (quoted, after) = rest.as_str().split_once(r"\E").unwrap_or((rest.as_str(), ""));
+    while let Some(token) = next_token(&mut rest) {
+        match token {
+            r"\Q" => {
+                let (quoted, after) = rest.split_once(r"\E").unwrap_or((rest, ""));
                 rewritten.push_str(&regex::escape(quoted));
-                rest = after.chars();
+                rest = after;
             }
-            Some(angle @ ('<' | '>')) => rewritten.push(angle),
-            other => rewritten.extend(['\\'].into_iter().chain(other)),
+            r"\w" => rewritten.push_str(WORD),
+            "[" => rewrite_class(&mut rest, &mut rewritten),
+            _ => rewritten.push_str(token),
         }
-        pattern = rest.as_str();
     }
-    rewritten + pattern
+    rewritten
 }
+
+/// `rest` begins after the `[`. RE2's classes neither nest nor have operators, and a `-` that cannot make a range, as
+/// in `[\w-.]`, stands for itself.
+fn rewrite_class(rest: &mut &str, rewritten: &mut String) {
+    rewritten.push('[');
+    if let Some(after) = rest.strip_prefix('^') {
+        rewritten.push('^');
+        *rest = after;
+    }
+    let start = rewritten.len();
+    let literal = |token: &str| match token {
+        "[" | "]" | "-" | "&" | "~" => format!(r"\{token}"),
+        _ => token.into(),
+    };
+    loop {
+        if let Some((name, after)) = rest.strip_prefix("[:").and_then(|it| it.split_once(":]")) {
+            rewritten.extend(["[:", name, ":]"]);
+            *rest = after;
+            continue;
+        }
+        match next_token(rest) {
+            None => return,
+            Some("]") if rewritten.len() > start => return rewritten.push(']'),
+            Some(r"\w") => rewritten.push_str(WORD),
+            Some(set @ (r"\d" | r"\D" | r"\s" | r"\S" | r"\W")) => rewritten.push_str(set),
+            Some(low) => {
+                rewritten.push_str(&literal(low));
+                if let Some(after) = rest.strip_prefix('-').filter(|after| !after.starts_with(']')) {
+                    *rest = after;
+                    rewritten.push('-');
+                    rewritten.extend(next_token(rest).map(literal));
+                }
+            }
+        }
+    }
+}
+
+/// Takes one character, or a backslash with the character after it.
+fn next_token<'a>(rest: &mut &'a str) -> Option<&'a str> {
+    let length = rest.chars().take(if rest.starts_with('\\') { 2 } else { 1 }).map(char::len_utf8).sum();
+    let token;
+    (token, *rest) = rest.split_at(length);
+    match token {
+        "" => None,
+        r"\<" | r"\>" => Some(&token[1..]),
+        _ => Some(token),
+    }
+}
+
+#[cfg(test)]
+#[path = "selector_tests.rs"]
+mod tests;
