@@ -5,6 +5,7 @@
 mod configmap_sync;
 mod stage;
 mod story;
+mod target_config;
 
 use std::time::Instant;
 
@@ -19,10 +20,11 @@ use self::story::Story;
 use crate::{logging, signals};
 
 /// Commands for `kubectl`, each with what it shows.
-const TO_TRY: &[&[(&str, &str)]] = &[configmap_sync::TO_TRY];
+const TO_TRY: &[&[(&str, &str)]] = &[configmap_sync::TO_TRY, target_config::TO_TRY];
 
 async fn play(story: &Story, stage: &Stage) -> anyhow::Result<()> {
-    configmap_sync::play(story, stage).await
+    configmap_sync::play(story, stage).await?;
+    target_config::play(story, stage).await
 }
 
 #[derive(clap::Args)]

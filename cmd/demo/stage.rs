@@ -5,7 +5,7 @@ use anyhow::Context;
 use kube_client::discovery::{Scope, pinned_kind};
 use kube_client::{Api, Client};
 use kube_core::params::{Patch, PatchParams};
-use kube_core::{DynamicObject, GroupVersionKind, NamespaceResourceScope, Resource};
+use kube_core::{ClusterResourceScope, DynamicObject, GroupVersionKind, NamespaceResourceScope, Resource};
 use serde_json::{Value, json};
 use trimtab::testenv::TestEnv;
 
@@ -20,6 +20,10 @@ impl Stage {
 
     pub(super) fn api<K: Resource<DynamicType = (), Scope = NamespaceResourceScope>>(&self, namespace: &str) -> Api<K> {
         Api::namespaced(self.client.clone(), namespace)
+    }
+
+    pub(super) fn cluster_api<K: Resource<DynamicType = (), Scope = ClusterResourceScope>>(&self) -> Api<K> {
+        Api::all(self.client.clone())
     }
 
     pub(super) async fn namespaces(&self, names: &[&str]) -> anyhow::Result<()> {
