@@ -5,10 +5,13 @@
 
 mod configmap_fan_out;
 mod configmap_memory;
+mod fleet;
 #[allow(dead_code)]
 #[path = "../../tests/e2e/harness/mod.rs"]
 mod harness;
 mod load;
+mod node_config;
+mod node_repairs;
 mod report;
 mod usage;
 
@@ -19,6 +22,7 @@ type Scenario = fn() -> Pin<Box<dyn Future<Output = ()>>>;
 const SCENARIOS: &[(&str, Scenario)] = &[
     ("configmap-memory", || Box::pin(configmap_memory::run())),
     ("configmap-fan-out", || Box::pin(configmap_fan_out::run())),
+    ("node-config", || Box::pin(node_config::run())),
 ];
 
 #[tokio::main]

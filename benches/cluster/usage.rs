@@ -16,7 +16,7 @@ pub(crate) fn peak_memory(operator: &Operator) -> f64 {
 }
 
 /// User and system time so far, to the hundredth of a second in which the kernel reports them.
-fn cpu_time(operator: &Operator) -> Duration {
+pub(crate) fn cpu_time(operator: &Operator) -> Duration {
     let stat = proc_file(operator, "stat");
     let after_name = stat.rsplit_once(") ").unwrap().1;
     let ticks: u64 = after_name.split(' ').skip(11).take(2).map(|field| field.parse::<u64>().unwrap()).sum();

@@ -1,0 +1,130 @@
+//! Twenty NodeConfigs on a large cluster: the first start, heartbeats, repairs, a roll-out and a restart.
+
+use std::collections::HashSet;
+use std::future::pending;
+use std::time::{Duration, Instant};
+
+use futures_util::{FutureExt, StreamExt, stream};
+use k8s_openapi::api::core::v1::Node;
+use serde_json::{Value, json};
+use trimtab::client::{Client, Patch};
+use trimtab::testenv::eventually;
+use trimtab::{Metadata, ObjectKey, condition};
+use trimtab_controllers::target_config::NodeConfig;
+
+use crate::harness::{Cluster, Operator};
+use crate::load::{create_all, operator, scaled};
+use crate::report::{against, figure};
+use crate::usage::{Usage, cpu_time, peak_memory, quiet};
+use crate::{fleet, node_repairs};
+
+const MEMORY_MIB: f64 = 60.0;
+/// Removals are this far apart, so that each is normally repaired before the next and the server stays idle.
+const IDLE_PACE: Duration = Duration::from_millis(50);
+/// Slow enough to take little from a roll-out, and to last through one.
+const ROLL_OUT_PACE: Duration = Duration::from_millis(100);
+/// How long after a roll-out's last write its status may say so. Removals in that time may have met an idle operator.
+const STATUS_LAG: Duration = Duration::from_millis(1200);
+
+pub(crate) async fn run() {
+    let tenth = scaled(500);
+    let small = Site::start(tenth).await.cpu;
+    let Site { cluster, client, operator: first, count, cpu } = Site::start(tenth * 10).await;
+    let ratio = cpu.div_duration_f64(small);
+    against(
+        &format!("CPU time at {count} Nodes over that at {tenth}"),
+        format!("{ratio:.1}"),
+        "at most 12",
+        ratio <= 12.0,
+    );
+
+    let repairs = node_repairs::measure(&cluster, scaled(300), IDLE_PACE, pending::<()>()).await;
+    node_repairs::report("idle", &repairs, Duration::from_millis(50));
+    quiet(&first).await;
+
+    let roll_out = async {
+        let start = Instant::now();
+        create_configs(&client, [("roll-out".into(), json!({"labels": {"example.com/patch-level": "2"}}))]).await;
+        assert_eq!(in_sync(&client, "roll-out").await, count);
+        (start, Instant::now())
+    };
+    let roll_out = roll_out.shared();
+    let repairs = node_repairs::measure(&cluster, tenth, ROLL_OUT_PACE, roll_out.clone());
+    let (mut repairs, (start, end)) = tokio::join!(repairs, roll_out);
+    repairs.retain(|repair| repair.replied + STATUS_LAG < end);
+    figure("roll-out: time until reported", format!("{:.2?}", end - start));
+    node_repairs::report("roll-out", &repairs, Duration::from_millis(500));
+    quiet(&first).await;
+    report_memory("peak memory through all of that", &first);
+    first.stop().await;
+
+    let second = operator(&cluster, "node-config").await;
+    quiet(&second).await;
+    let writes = second.writes(&cluster).len();
+    against("restart: writes of any kind", writes, "0", writes == 0);
+    report_memory("restart: peak memory", &second);
+}
+
+/// A cluster whose Nodes have been configured and have each sent a heartbeat.
+struct Site {
+    operator: Operator,
+    cluster: Cluster,
+    client: Client,
+    count: usize,
+    /// The operator's, from its start.
+    cpu: Duration,
+}
+
+impl Site {
+    async fn start(count: usize) -> Self {
+        let cluster = Cluster::start().await;
+        let client = Client::from_config(cluster.config()).await.unwrap();
+        create_all::<Node>(&client, (0..count).map(|i| fleet::node(i, i < count / 10))).await;
+        create_configs(&client, fleet::configs()).await;
+        let what = |what: &str| format!("{count} Nodes: {what}");
+
+        let start = Instant::now();
+        let operator = operator(&cluster, "node-config").await;
+        for (name, _) in fleet::configs() {
+            in_sync(&client, &name).await;
+        }
+        figure(&what("first start, time until reported"), format!("{:.2?}", start.elapsed()));
+        quiet(&operator).await;
+        let writes: Vec<_> = operator.writes(&cluster).into_iter().filter(|it| it.resource == "nodes").collect();
+        let written = writes.iter().map(|it| &it.name).collect::<HashSet<_>>().len();
+        against(&what("first start, Node writes"), writes.len(), "one each", writes.len() == count && written == count);
+        figure(&what("first start, CPU time"), format!("{:.2?}", cpu_time(&operator)));
+
+        let nodes = client.api::<Metadata<Node>>();
+        let beat = async |i| {
+            let key = ObjectKey::cluster(&fleet::name(i));
+            nodes.patch_status(&key, Patch::strategic(fleet::heartbeat())).await.unwrap();
+        };
+        let usage = Usage::of(&cluster, &operator, stream::iter(0..count).for_each_concurrent(16, beat)).await;
+        let writes = usage.requests.iter().filter(|it| it.is_write()).count();
+        against(&what("a heartbeat each, writes"), writes, "0", writes == 0);
+        against(&what("a heartbeat each, runs"), usage.runs, "0", usage.runs == 0);
+        figure(&what("a heartbeat each, CPU time"), format!("{:.2?}", usage.cpu));
+        Self { cpu: cpu_time(&operator), operator, cluster, client, count }
+    }
+}
+
+async fn create_configs(client: &Client, configs: impl IntoIterator<Item = (String, Value)>) {
+    let objects = configs.into_iter().map(|(name, spec)| json!({"metadata": {"name": name}, "spec": spec}));
+    create_all::<NodeConfig>(client, objects).await;
+}
+
+/// Waits until the config is Ready, and returns the number of its Nodes.
+async fn in_sync(client: &Client, name: &str) -> usize {
+    let (configs, key) = (client.api::<NodeConfig>(), ObjectKey::cluster(name));
+    let read = async || {
+        let status = configs.get(&key).await.unwrap()?.status?.common;
+        (condition::find(&status.conditions, "Ready")?.status == "True").then_some(status.in_sync as usize)
+    };
+    eventually(&format!("{name} to be Ready"), read).await
+}
+
+fn report_memory(what: &str, operator: &Operator) {
+    let peak = peak_memory(operator);
+    against(what, format!("{peak:.1} MiB"), format!("under {MEMORY_MIB} MiB"), peak < MEMORY_MIB);
+}
