@@ -115,18 +115,20 @@ impl<'a> Planner<'a> {
         round
     }
 
-    /// An item that `round` takes only to release it again, although it was a frozen config's or not ours at all.
+    /// An item that `round` takes only to let go of it again, although it was a frozen config's or not ours at all.
     /// Taking a label hides it from selectors, so that can end the very match that took it.
     fn casualty(&self, live: &State, old: &Record, round: &Round<'_>) -> Option<Item> {
         let rules = || self.configs.iter().filter_map(|config| config.active_rule());
-        let is_lost = |item: &&Item| match old.get(item) {
-            Some(held) => self.frozen_hold(held).is_some(),
-            None => round.state.get(item) != live.get(item),
+        let is_changed = |item| round.state.get(item) != live.get(item);
+        let is_lost = |item: &&'a Item| match (old.get(item), round.record.get(item)) {
+            (None, None) => is_changed(*item),
+            (Some(held), None) => self.frozen_hold(held).is_some(),
+            (_, Some(held)) => is_changed(*item) && self.frozen_holders(held).any(|name| name == held.by),
         };
         let is_read = |item: &Item| matches!(item, Item::Label(key) if rules().any(|rule| rule.selector.reads(key)));
-        let unheld = |item: &&Item| !round.record.contains_key(item) && !self.spared.contains(item);
+        let lost = rules().flat_map(|rule| rule.items.keys()).filter(is_lost).filter(|it| !self.spared.contains(it));
         // Sparing a label that selectors read may save the other items too.
-        rules().flat_map(|rule| rule.items.keys()).filter(unheld).filter(is_lost).min_by_key(|it| !is_read(it)).cloned()
+        lost.min_by_key(|item| !is_read(item)).cloned()
     }
 
     fn round(&self, live: &State, old: &Record) -> Round<'a> {
@@ -189,7 +191,9 @@ impl<'a> Planner<'a> {
     }
 
     fn may_set(&self, item: &Item, value: Option<&str>, live: &State, old: &Record) -> bool {
-        let would_displace = |held: &Held| held.wrote != fingerprint(value) && self.frozen_hold(held).is_some();
+        let would_displace = |held: &Held| {
+            (held.wrote != fingerprint(value) || live.get(item) != value) && self.frozen_hold(held).is_some()
+        };
         (self.keeper)(live, item).is_none()
             && !(self.spared.contains(item) && old.get(item).is_some_and(would_displace))
     }

@@ -273,6 +273,14 @@ fn frozen_label_is_not_taken_over_by_a_config_that_would_then_stop_matching() {
 }
 
 #[test]
+fn frozen_label_is_not_repaired_by_a_config_that_would_then_stop_matching() {
+    let live = edited(&applied(&[config("a", "labels: {k: a}")], &State::default()), &label("k"), Some("theirs"));
+    for frozen in frozen() {
+        assert_eq!(applied(&[frozen, config("b", "selector: {k: theirs}, labels: {k: a}")], &live), live);
+    }
+}
+
+#[test]
 fn paused_config_previews_its_selector() {
     let configs = [config("a", "paused: true, selector: {pool: gpu}, labels: {k: v}")];
     assert_eq!(parts(&configs, &state("labels: {pool: gpu}")), ["a matches, owes label k"]);
