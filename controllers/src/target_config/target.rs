@@ -40,7 +40,13 @@ enum Outcome {
 
 impl<T: Target> Engine<T> {
     pub(super) async fn target(&self, key: &ObjectKey, ctx: &Context<Key>) -> Result<Action, Error> {
-        let snapshot = self.ledger.lock().snapshot();
+        let snapshot = {
+            // The last run may have forgotten a target that is back. Without a row it would miss a change of configs
+            // during this run, and then keep every later tally from being complete.
+            let mut ledger = self.ledger.lock();
+            ledger.expect(key.clone());
+            ledger.snapshot()
+        };
         // One that cannot be decoded holds up no config. Its record still releases its items once it can be.
         let cached = self.targets.get(key).inspect_err(|_| self.settle(key, &snapshot, Some(Vec::new()), ctx));
         let mut target = cached.map_err(Error::terminal)?;
