@@ -2,5 +2,7 @@
 
 mod command_line;
 mod configmap_sync;
+mod corner;
 mod harness;
 mod manifests;
+mod target_config;

@@ -1,30 +1,23 @@
-//! One test's corner of a shared cluster.
-//!
-//! In every name and YAML text, `$` stands for a prefix that no other test has. A sync's key has a namespace if it is
-//! a ConfigMapSync, and none if it is a ConfigMapCopy. YAML is the inside of a flow mapping.
+//! A [`Corner`] with ConfigMaps and syncs. A sync's key has a namespace if it is a ConfigMapSync, and none if it is a
+//! ConfigMapCopy.
 
-use std::sync::atomic::{AtomicUsize, Ordering};
+use std::ops::Deref;
 
 use k8s_openapi::api::core::v1::{ConfigMap, Namespace};
-use k8s_openapi::api::events::v1::Event;
 use kube_core::DynamicObject;
-use serde_json::{Value, json};
+use serde_json::json;
 use tokio::sync::OnceCell;
-use trimtab::client::{Api, Client, Error, Patch};
+use trimtab::client::{Api, Error, Patch};
 use trimtab::testenv::{Request, eventually};
-use trimtab::{Kind, Object, ObjectKey, Scope, Typed};
+use trimtab::{Object, ObjectKey, Typed};
 use trimtab_controllers::configmap_sync::{ConfigMapCopy, ConfigMapSync, SyncStatus};
 
+use crate::corner::Corner;
 use crate::harness::{Cluster, Operator};
 
 pub(super) const DEV_TO_QAT: &str = "sourceNamespace: $dev, targetNamespace: $qat";
 
-pub(super) struct Scene {
-    pub cluster: &'static Cluster,
-    pub client: Client,
-    prefix: String,
-    operator: Option<&'static Operator>,
-}
+pub(super) struct Scene(Corner);
 
 impl Scene {
     /// In the cluster whose operator always runs. It has `$dev`, `$qat`, and `$dev/x` with `k: v1`.
@@ -36,44 +29,20 @@ impl Scene {
             (cluster, operator)
         };
         let (cluster, operator) = SHARED.get_or_init(start).await;
-        let mut scene = Self::within(cluster).await;
-        scene.operator = Some(operator);
-        scene
+        Self::furnish(Corner::new(cluster, Some(operator)).await).await
     }
 
     /// The same objects, in a cluster where the test runs the operator itself.
     pub(super) async fn within(cluster: &'static Cluster) -> Self {
-        static SCENES: AtomicUsize = AtomicUsize::new(0);
-        let prefix = format!("t{}-", SCENES.fetch_add(1, Ordering::Relaxed));
-        let scene =
-            Self { cluster, client: Client::from_config(cluster.config()).await.unwrap(), prefix, operator: None };
+        Self::furnish(Corner::new(cluster, None).await).await
+    }
+
+    async fn furnish(corner: Corner) -> Self {
+        let scene = Self(corner);
         scene.namespace("$dev", "").await;
         scene.namespace("$qat", "").await;
         scene.put("$dev/x", "data: {k: v1}").await;
         scene
-    }
-
-    pub(super) fn expand(&self, text: &str) -> String {
-        text.replace('$', &self.prefix)
-    }
-
-    pub(super) fn key(&self, text: &str) -> ObjectKey {
-        self.expand(text).as_str().into()
-    }
-
-    fn yaml(&self, text: &str) -> Value {
-        serde_saphyr::from_str(&format!("{{{}}}", self.expand(text))).unwrap()
-    }
-
-    pub(super) fn operator(&self) -> &Operator {
-        self.operator.unwrap()
-    }
-
-    async fn apply(&self, kind: Kind, key: &str, yaml: &str) -> Result<(), Error> {
-        let (key, mut object) = (self.key(key), self.yaml(yaml));
-        (object["apiVersion"], object["kind"]) = (kind.api_version().into(), kind.kind().into());
-        object["metadata"]["name"] = key.name().into();
-        self.client.api_of::<DynamicObject>(kind).patch(&key, Patch::apply(object)).await.map(drop)
     }
 
     /// Creates a namespace, or replaces the metadata that an earlier call gave it.
@@ -168,19 +137,6 @@ impl Scene {
         self.status(key, reason, |status| status.conditions[0].reason == reason).await
     }
 
-    /// Waits for an event about the sync.
-    pub(super) async fn event(&self, key: &str, reason: &str) -> Event {
-        let key = self.key(key);
-        let about = |event: &Event| event.regarding.as_ref().unwrap().name.as_deref() == Some(key.name());
-        eventually(&format!("the event {reason}"), || async {
-            let scope = Scope::namespace(key.namespace().unwrap_or("default"));
-            let events = self.client.api::<Event>().list(&scope).await.unwrap();
-            let mut events = events.iter().map(|entry| Event::clone(entry.object().unwrap()));
-            events.find(|event| about(event) && event.reason.as_deref() == Some(reason))
-        })
-        .await
-    }
-
     /// The shared operator's requests for the ConfigMaps of one namespace.
     pub(super) fn requests_in(&self, namespace: &str) -> Vec<Request> {
         let (namespace, mut requests) = (self.expand(namespace), self.operator().requests(self.cluster));
@@ -198,10 +154,10 @@ async fn remove<K: Object>(api: Api<K>, key: &ObjectKey) {
     api.delete(&api.get(key).await.unwrap().unwrap()).await.unwrap();
 }
 
-impl Drop for Scene {
-    fn drop(&mut self) {
-        if let Some(operator) = self.operator.filter(|_| std::thread::panicking()) {
-            operator.logs().lines().filter(|line| line.contains(&self.prefix)).for_each(|line| eprintln!("{line}"));
-        }
+impl Deref for Scene {
+    type Target = Corner;
+
+    fn deref(&self) -> &Corner {
+        &self.0
     }
 }

@@ -1,0 +1,79 @@
+use std::sync::atomic::{AtomicUsize, Ordering};
+
+use k8s_openapi::api::events::v1::Event;
+use kube_core::DynamicObject;
+use serde_json::Value;
+use trimtab::client::{Client, Error, Patch};
+use trimtab::testenv::eventually;
+use trimtab::{Kind, ObjectKey, Scope};
+
+use crate::harness::{Cluster, Operator};
+
+/// One test's corner of a shared cluster.
+///
+/// In every name and YAML text, `$` stands for a prefix that no other test has, and `$$` for a dollar sign. YAML is the
+/// inside of a flow mapping.
+pub(crate) struct Corner {
+    pub cluster: &'static Cluster,
+    pub client: Client,
+    prefix: String,
+    operator: Option<&'static Operator>,
+}
+
+impl Corner {
+    /// `operator` is the one that serves every test of this cluster, if there is one.
+    pub(crate) async fn new(cluster: &'static Cluster, operator: Option<&'static Operator>) -> Self {
+        static CORNERS: AtomicUsize = AtomicUsize::new(0);
+        let prefix = format!("t{}-", CORNERS.fetch_add(1, Ordering::Relaxed));
+        Self { cluster, client: Client::from_config(cluster.config()).await.unwrap(), prefix, operator }
+    }
+
+    pub(crate) fn expand(&self, text: &str) -> String {
+        text.split("$$").map(|part| part.replace('$', &self.prefix)).collect::<Vec<_>>().join("$")
+    }
+
+    pub(crate) fn key(&self, text: &str) -> ObjectKey {
+        self.expand(text).as_str().into()
+    }
+
+    pub(crate) fn yaml(&self, text: &str) -> Value {
+        serde_saphyr::from_str(&format!("{{{}}}", self.expand(text))).unwrap()
+    }
+
+    pub(crate) fn operator(&self) -> &Operator {
+        self.operator.unwrap()
+    }
+
+    /// Creates an object, or replaces what an earlier call gave it.
+    pub(crate) async fn apply(&self, kind: Kind, key: &str, yaml: &str) -> Result<(), Error> {
+        let (key, mut object) = (self.key(key), self.yaml(yaml));
+        (object["apiVersion"], object["kind"]) = (kind.api_version().into(), kind.kind().into());
+        object["metadata"]["name"] = key.name().into();
+        self.client.api_of::<DynamicObject>(kind).patch(&key, Patch::apply(object)).await.map(drop)
+    }
+
+    /// The events about an object so far.
+    pub(crate) async fn events(&self, key: &str) -> Vec<Event> {
+        let key = self.key(key);
+        let scope = Scope::namespace(key.namespace().unwrap_or("default"));
+        let events = self.client.api::<Event>().list(&scope).await.unwrap();
+        let events = events.iter().map(|entry| Event::clone(entry.object().unwrap()));
+        events.filter(|event| event.regarding.as_ref().unwrap().name.as_deref() == Some(key.name())).collect()
+    }
+
+    /// Waits for an event about an object.
+    pub(crate) async fn event(&self, key: &str, reason: &str) -> Event {
+        eventually(&format!("the event {reason}"), || async {
+            self.events(key).await.into_iter().find(|event| event.reason.as_deref() == Some(reason))
+        })
+        .await
+    }
+}
+
+impl Drop for Corner {
+    fn drop(&mut self) {
+        if let Some(operator) = self.operator.filter(|_| std::thread::panicking()) {
+            operator.logs().lines().filter(|line| line.contains(&self.prefix)).for_each(|line| eprintln!("{line}"));
+        }
+    }
+}
