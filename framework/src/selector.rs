@@ -31,6 +31,8 @@ use crate::validation::{FieldError, Syntax, UnknownFields};
 pub struct LabelSelector {
     /// Labels that an object must have, with exactly these values.
     #[serde(skip_serializing_if = "BTreeMap::is_empty")]
+    // Nullable so that decoding can refuse a null. The server would drop that entry, and more would match.
+    #[schemars(with = "BTreeMap<String, Option<String>>")]
     pub match_labels: BTreeMap<String, String>,
     /// Further conditions on an object's labels.
     #[serde(skip_serializing_if = "Vec::is_empty")]

@@ -69,6 +69,7 @@ spec:
                     type: array
                   matchLabels:
                     additionalProperties:
+                      nullable: true
                       type: string
                     description: Labels that an object must have, with exactly these values.
                     type: object
@@ -132,6 +133,7 @@ spec:
                     type: array
                   matchLabels:
                     additionalProperties:
+                      nullable: true
                       type: string
                     description: Labels that an object must have, with exactly these values.
                     type: object

@@ -77,6 +77,7 @@ spec:
                     type: array
                   matchLabels:
                     additionalProperties:
+                      nullable: true
                       type: string
                     description: Labels that an object must have, with exactly these values.
                     type: object
@@ -159,6 +160,7 @@ spec:
                     type: array
                   matchLabels:
                     additionalProperties:
+                      nullable: true
                       type: string
                     description: Labels that an object must have, with exactly these values.
                     type: object

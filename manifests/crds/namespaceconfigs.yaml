@@ -99,11 +99,13 @@ spec:
                     type: array
                   matchLabels:
                     additionalProperties:
+                      nullable: true
                       type: string
                     description: Labels that a target must have, with exactly these values.
                     type: object
                   namespaceSelector:
                     additionalProperties:
+                      nullable: true
                       type: string
                     description: >-
                       From a label's key to a regular expression that its value must contain. Write

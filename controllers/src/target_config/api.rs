@@ -122,6 +122,9 @@ pub struct CommonSpec {
     pub paused: Option<bool>,
 }
 
+// The selectors' values are nullable in the schema so that we can refuse a null. The server would drop that entry,
+// and the selector would match more.
+
 /// All forms given must hold. Any other entry is read as if it stood under nodeSelector.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "camelCase")]
@@ -130,6 +133,7 @@ pub struct CommonSpec {
 pub struct NodeSelector {
     /// From a label's key to a regular expression that its value must contain. Write ^...$ to match the whole value.
     #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
+    #[schemars(with = "BTreeMap<String, Option<String>>")]
     pub node_selector: BTreeMap<String, String>,
     /// The forms that both kinds have.
     #[serde(flatten)]
@@ -144,6 +148,7 @@ pub struct NodeSelector {
 pub struct NamespaceSelector {
     /// From a label's key to a regular expression that its value must contain. Write ^...$ to match the whole value.
     #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
+    #[schemars(with = "BTreeMap<String, Option<String>>")]
     pub namespace_selector: BTreeMap<String, String>,
     /// The forms that both kinds have.
     #[serde(flatten)]
@@ -156,6 +161,7 @@ pub struct NamespaceSelector {
 pub struct CommonSelector {
     /// Labels that a target must have, with exactly these values.
     #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
+    #[schemars(with = "BTreeMap<String, Option<String>>")]
     pub match_labels: BTreeMap<String, String>,
     /// Further exact conditions on a target's labels.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]

@@ -7,7 +7,7 @@ use std::time::Duration;
 use jiff::Timestamp;
 use parking_lot::Mutex;
 use trimtab::contest::Contests;
-use trimtab::controller::{Action, Context, Error, Reconciler};
+use trimtab::controller::{Action, Cause, Context, Error, Reconciler};
 use trimtab::events::{Event, Reference};
 use trimtab::status::Pace;
 use trimtab::store::Store;
@@ -78,6 +78,10 @@ impl<T: Target> Engine<T> {
                 // The event of this write brings the next run.
                 Ok(_) => return Ok(Action::done()),
                 Err(error) if error.is_transport() || error.is_conflict() => return Err(error.into()),
+                // One hiccup of the server must not cost every target a second write.
+                Err(error) if error.code().is_some_and(|code| code >= 429) && *ctx.cause() != Cause::Retry => {
+                    return Err(error.into());
+                }
                 Err(error) => {
                     self.bar(name, format!("cannot add the finalizer: {error}"), ctx);
                     refusal = Some(error);

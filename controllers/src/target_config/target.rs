@@ -28,7 +28,7 @@ const GATHER: Duration = Duration::from_millis(100);
 enum Outcome {
     Unchanged,
     Written,
-    /// A matching config has no finalizer yet. Its event brings the next run.
+    /// The write is slowed, or a matching config has no finalizer yet, whose event brings the next run.
     Waiting,
     /// The target changed since it was read.
     Raced,
@@ -54,16 +54,24 @@ impl<T: Target> Engine<T> {
             let Some(current) = target.filter(|target| !target.is_skipped()) else {
                 return Ok(self.forget(key, &snapshot, ctx));
             };
-            let live = current.state()?;
+            let live = current.state().inspect_err(|_| self.settle(key, &snapshot, Some(Vec::new()), ctx))?;
             let mut plan = plan(&snapshot.configs, &live, T::keeper, Timestamp::now());
             let slowed = self.slow_contested(key, &live, &mut plan);
-            let outcome = self.write(&*current, &live, &plan, &snapshot.configs, ctx).await;
+            // Whoever keeps replacing the whole target wipes the record too, so that no write looks like a repair.
+            let record = (key.clone(), Item::Annotation(ANNOTATION.into()));
+            let lacks_record = live.get(&record.1).is_none() && plan.wanted != live;
+            let record_wait = self.contests.wait(&record).filter(|_| lacks_record);
+            let outcome = match record_wait {
+                Some(_) => Outcome::Waiting,
+                None => self.write(&*current, &live, &plan, &snapshot.configs, ctx).await,
+            };
             match outcome {
                 Outcome::Gone => return Ok(self.forget(key, &snapshot, ctx)),
                 Outcome::Raced => {
                     target = ctx.api::<T>().get(key).await?.map(Arc::new);
                     continue;
                 }
+                Outcome::Written if lacks_record => self.contests.repaired(record),
                 Outcome::Written => {
                     let repaired = plan.repairs.iter().filter(|item| plan.wanted.get(item) != live.get(item));
                     repaired.for_each(|item| self.contests.repaired((key.clone(), item.clone())));
@@ -81,7 +89,7 @@ impl<T: Target> Engine<T> {
                 }
                 Outcome::Refused(message) => Err(Error::msg(message)),
                 Outcome::NoAnswer(error) => Err(error.into()),
-                _ if let Some(wait) = slowed => Ok(Action::requeue_after(wait)),
+                _ if let Some(wait) = slowed.or(record_wait) => Ok(Action::requeue_after(wait)),
                 _ => {
                     let later = contested.iter().map(|(_, rest)| *rest).chain(is_ahead.then_some(SECOND_LOOK)).min();
                     Ok(later.map_or(Action::done(), |wait| Action::requeue_after(wait).priority(LOW_PRIORITY)))
@@ -154,7 +162,9 @@ impl<T: Target> Engine<T> {
     fn contested<'a>(&self, key: &ObjectKey, plan: &Plan<'a>) -> Vec<(&'a Item, Duration)> {
         let rules = plan.parts.iter().filter(|part| part.matches).filter_map(|part| part.config.active_rule());
         let items = rules.flat_map(|rule| rule.items.keys());
-        items.filter_map(|item| Some((item, self.contests.contested_for(&(key.clone(), item.clone()))?))).collect()
+        let of = |item: &Item| self.contests.contested_for(&(key.clone(), item.clone()));
+        let wiped = of(&Item::Annotation(ANNOTATION.into()));
+        items.filter_map(|item| Some((item, of(item).max(wiped)?))).collect()
     }
 
     fn forget(&self, key: &ObjectKey, snapshot: &Snapshot, ctx: &Context<Key>) -> Action {

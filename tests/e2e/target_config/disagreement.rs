@@ -127,3 +127,18 @@ async fn mesh_labels_are_not_set_repaired_or_released_where_a_package_lives() {
     s.edit("$gains", "annotations: {uds.dev/pkg-app: null}").await;
     s.gets("$gains", "").await;
 }
+
+#[tokio::test]
+async fn writer_that_wipes_the_record_with_the_items_is_contested_too() {
+    let s = Scene::new(Of::Namespaces).await;
+    s.create("$a", "").await;
+    s.settle("$c", &format!("{HERE}, labels: {{k: v}}"), "InSync").await;
+    eventually("the config to report the contest", || async {
+        for _ in 0..10 {
+            s.edit("$a", "labels: {k: null}, annotations: {trimtab.dev/managed: null}").await;
+        }
+        (condition(&s.get_config("$c").await["status"], "Ready")["reason"] == "Contested").then_some(())
+    })
+    .await;
+    s.gets("$a", "labels: {k: v}").await;
+}

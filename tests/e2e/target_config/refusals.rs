@@ -46,6 +46,8 @@ async fn mistake_is_named_changes_no_target_and_holds_up_no_other_config() {
             ("selector: {nodeSelecter: {scene: $s}}", "spec.selector.nodeSelecter", "unknown field"),
             ("selector: {OTHER: {scene: $s}}", "spec.selector.OTHER", "unknown field"),
             ("selector: {matchLabel: {scene: $s}}", "spec.selector.matchLabel", "unknown field"),
+            ("selector: {FIELD: {scene: null}}", "spec.selector", "null"),
+            ("selector: {matchLabels: {scene: null}}", "spec.selector", "null"),
             ("selector: {scene: 7}", "spec.selector.scene", "quoted"),
             (
                 "selector: {matchExpressions: [{key: scene, operator: In}]}",
