@@ -15,6 +15,7 @@
 //! ```
 
 pub mod configmap_sync;
+pub mod preview;
 mod schema;
 pub mod target_config;
 

@@ -20,6 +20,7 @@ mod fixture;
 mod ledger;
 mod marks;
 mod plan;
+mod preview;
 mod reconcile;
 mod redact;
 mod report;
@@ -48,6 +49,7 @@ pub use self::api::{
 use self::cluster::{Cluster, NamespaceMeta};
 use self::copy::Digested;
 use self::ledger::Ledger;
+pub(crate) use self::preview::preview;
 use self::reconcile::{FINALIZER, Key, SyncReconciler};
 use self::sync::SyncObject;
 use self::view::ConfigMapMeta;

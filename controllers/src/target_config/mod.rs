@@ -20,6 +20,7 @@ mod flavor;
 mod item;
 mod ledger;
 mod plan;
+mod preview;
 mod reconcile;
 mod record;
 mod report;
@@ -47,6 +48,7 @@ use self::config::{Config, ConfigView};
 use self::flavor::Target;
 pub(crate) use self::flavor::{NamespaceView, NodeView};
 use self::ledger::Ledger;
+pub(crate) use self::preview::preview;
 use self::reconcile::{CONFIG_PRIORITY, Engine, Key, SWEEP_PRIORITY};
 use crate::{Error, Settings};
 
