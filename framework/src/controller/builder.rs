@@ -4,7 +4,7 @@ use futures_util::future::BoxFuture;
 
 use super::{
     Enqueue, Key, Reconciler, Source, Subscription,
-    source::Feed,
+    source::{Feed, KindFeed},
     workers::{self, Environment},
 };
 use crate::{
@@ -21,6 +21,7 @@ use crate::{
 pub struct Controller<Q = ObjectKey> {
     pub(super) name: String,
     pub(super) feeds: Vec<Feed<Q>>,
+    pub(super) kind_feeds: Vec<KindFeed<Q>>,
     pub(super) workers: usize,
     pub(super) timeout: Option<Duration>,
     pub(super) resync: Option<Duration>,
@@ -75,6 +76,7 @@ impl<Q: Key> Controller<Q> {
         Self {
             name: name.into(),
             feeds: Vec::new(),
+            kind_feeds: Vec::new(),
             workers: 1,
             timeout: None,
             resync: None,
@@ -108,6 +110,17 @@ impl<Q: Key> Controller<Q> {
     /// wait for it to show their own writes.
     pub fn reads<K: Object>(self, informer: &SharedInformer<K>) -> Self {
         self.on_event(informer, |_, _| {})
+    }
+
+    /// Runs the keys that `map` adds whenever the kind of an [optional](informer::Watch::optional) watch comes or
+    /// goes. A kind that arrives with no objects causes no event, so nothing else would tell.
+    pub fn on_served_change<K: Object>(
+        mut self,
+        informer: &SharedInformer<K>,
+        map: impl FnMut(&mut Enqueue<'_, Q>) + Send + 'static,
+    ) -> Self {
+        self.kind_feeds.push(KindFeed::new(informer, map));
+        self.reads(informer)
     }
 
     /// How many keys may run at once: 1 by default, and never fewer.

@@ -20,6 +20,14 @@ pub enum Cause {
         /// Which object.
         key: ObjectKey,
     },
+    /// An optional kind came or went.
+    #[non_exhaustive]
+    Served {
+        /// The kind.
+        kind: Kind,
+        /// Whether the server has it now.
+        served: bool,
+    },
     /// The last run failed, and its delay is over.
     Retry,
     /// An earlier run asked to run again at this time.
@@ -72,6 +80,8 @@ impl fmt::Display for Cause {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         match self {
             Self::Event { change, kind, key } => write!(f, "{} {key} {change}", kind.kind()),
+            Self::Served { kind, served: true } => write!(f, "{kind} is served"),
+            Self::Served { kind, .. } => write!(f, "{kind} is no longer served"),
             Self::Retry => f.write_str("retry"),
             Self::Timer => f.write_str("timer"),
             Self::Enqueued => f.write_str("another run"),

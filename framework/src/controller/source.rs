@@ -131,3 +131,37 @@ fn deduplicate<Q: Key>(keys: &mut Vec<(Q, i32)>) {
         keys.retain_mut(|(key, priority)| highest.remove(key).map(|known| *priority = known).is_some());
     }
 }
+
+type MapChange<Q> = Box<dyn FnMut(&mut Enqueue<'_, Q>) + Send>;
+
+/// Turns the coming and going of a kind into keys.
+pub(super) struct KindFeed<Q> {
+    kind: Kind,
+    served: tokio::sync::watch::Receiver<bool>,
+    map: MapChange<Q>,
+}
+
+impl<Q: Key> KindFeed<Q> {
+    pub(super) fn new<K: Object>(
+        informer: &SharedInformer<K>,
+        map: impl FnMut(&mut Enqueue<'_, Q>) + Send + 'static,
+    ) -> Self {
+        Self { kind: informer.kind().clone(), served: informer.served_changes(), map: Box::new(map) }
+    }
+
+    /// Call before the first run, which sees for itself what is served by then.
+    pub(super) fn follow(mut self, core: Arc<Core<Q>>) -> impl Future<Output = ()> + Send {
+        self.served.mark_unchanged();
+        async move {
+            while self.served.changed().await.is_ok() {
+                let cause = Cause::Served { kind: self.kind.clone(), served: *self.served.borrow_and_update() };
+                tracing::info!("{cause}");
+                let mut keys = Vec::new();
+                (self.map)(&mut Enqueue { keys: &mut keys, priority: 0 });
+                for (key, priority) in keys {
+                    core.queue.add_with(key, Add::new(cause.clone()).priority(priority));
+                }
+            }
+        }
+    }
+}

@@ -2,14 +2,17 @@
 
 use std::{any::Any, panic::AssertUnwindSafe, sync::Arc, time::Duration};
 
-use futures_util::{FutureExt, future::BoxFuture};
+use futures_util::{
+    FutureExt,
+    future::{BoxFuture, join, join_all},
+};
 use tokio::{task::JoinSet, time::Instant};
 use tokio_util::sync::CancellationToken;
 use tracing::Instrument;
 
 use super::{
     Action, Cause, Context, Controller, Error, Key, Metrics, Reconciler, SetupError, Subscription, metrics::Series,
-    own_writes::OwnWrites,
+    own_writes::OwnWrites, source::KindFeed,
 };
 use crate::{
     client::Client,
@@ -53,7 +56,7 @@ pub(super) fn prepare<Q: Key>(
     environment: &Environment,
     subscriptions: &mut Vec<Subscription>,
 ) -> Result<BoxFuture<'static, ()>, SetupError> {
-    let Controller { name, feeds, workers, timeout, resync, mut queue, .. } = controller;
+    let Controller { name, feeds, kind_feeds, workers, timeout, resync, mut queue, .. } = controller;
     queue.metrics = Some(environment.queue_metrics.queue(&name));
     let series = environment.metrics.series(&name, workers);
     let caches = feeds.iter().map(|feed| Arc::clone(&feed.informer)).collect();
@@ -72,19 +75,27 @@ pub(super) fn prepare<Q: Key>(
         let handler = (feed.subscribe)(settings, Arc::clone(&core))?;
         subscriptions.push(Subscription { informer: feed.informer, handler });
     }
-    Ok(Box::pin(core.run(reconciler, workers, environment.signals.clone())))
+    Ok(Box::pin(core.run(reconciler, workers, kind_feeds, environment.signals.clone())))
 }
 
 impl<Q: Key> Core<Q> {
     /// A panic outside the reconciler, as in a limiter, is passed on: a pool that lost its workers would idle unseen.
-    async fn run(self: Arc<Self>, reconciler: Arc<impl Reconciler<Q>>, workers: usize, signals: Signals) {
+    async fn run(
+        self: Arc<Self>,
+        reconciler: Arc<impl Reconciler<Q>>,
+        workers: usize,
+        kind_feeds: Vec<KindFeed<Q>>,
+        signals: Signals,
+    ) {
         tracing::info!(controller = self.name, workers, "starting");
+        let kinds = join_all(kind_feeds.into_iter().map(|feed| feed.follow(Arc::clone(&self))));
+        let background = join(self.own_writes.sweep(&self.queue), kinds);
         let mut pool = JoinSet::new();
         for _ in 0..workers {
             pool.spawn(Arc::clone(&self).work(Arc::clone(&reconciler), signals.stop.clone()));
         }
         let crash = tokio::select! {
-            _ = signals.stop.run_until_cancelled(self.own_writes.sweep(&self.queue)) => None,
+            _ = signals.stop.run_until_cancelled(background) => None,
             Some(Err(crash)) = pool.join_next() => crash.try_into_panic().ok(),
         };
         self.queue.shut_down();

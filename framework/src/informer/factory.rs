@@ -37,6 +37,7 @@ pub(super) struct Identity {
     pub(super) scope: String,
     pub(super) type_name: &'static str,
     type_id: TypeId,
+    optional: bool,
 }
 
 pub(super) struct Made {
@@ -121,6 +122,7 @@ impl Factory {
             scope: watch.scope.to_string(),
             type_name: std::any::type_name::<K>(),
             type_id: TypeId::of::<K>(),
+            optional: watch.optional,
         };
         let made = self.made.entry(identity).or_insert_with(|| {
             watch.reflector.get_or_insert_with(|| self.reflector.clone());

@@ -82,6 +82,7 @@ struct Shared<K> {
     health: Vec<Health>,
     handlers: Handlers<K>,
     progress: Sender<Progress>,
+    served: Sender<bool>,
 }
 
 impl<K: Object> SharedInformer<K> {
@@ -106,6 +107,7 @@ impl<K: Object> SharedInformer<K> {
             handlers: Handlers::new(watch.kind.clone()),
             lanes: Mutex::new(Some(lanes)),
             progress: Sender::default(),
+            served: Sender::default(),
             kind: watch.kind,
             scope: watch.scope,
             writer,
@@ -140,6 +142,16 @@ impl<K: Object> SharedInformer<K> {
     /// If the informer stops first.
     pub async fn wait_synced(&self) -> Result<(), Error> {
         wait_synced(&self.shared.progress, self.kind()).await
+    }
+
+    /// Whether the server has the kind, and the store its objects. Once an informer has synced, this is false only
+    /// for an [optional](Watch::optional) watch.
+    pub fn is_served(&self) -> bool {
+        *self.shared.served.borrow()
+    }
+
+    pub(crate) fn served_changes(&self) -> tokio::sync::watch::Receiver<bool> {
+        self.shared.served.subscribe()
     }
 
     /// The last failure to list or watch, unless a watch has opened since.

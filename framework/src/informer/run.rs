@@ -35,8 +35,10 @@ impl<K: Object> Lane<K> {
         let name =
             namespace.as_ref().map_or_else(|| watch.kind.to_string(), |name| format!("{} in {name}", watch.kind));
         let fifo = DeltaFifo::for_namespace(store.clone(), namespace.clone());
+        let mut settings = watch.reflector.clone().unwrap_or_default();
+        settings.optional |= watch.optional;
         let reflector = Reflector::new(name, source, fifo.clone())
-            .settings(watch.reflector.clone().unwrap_or_default())
+            .settings(settings)
             .shared_transform(watch.transform.as_ref().map(|(_, transform)| Arc::clone(transform)));
         Self {
             namespace,
@@ -119,6 +121,7 @@ impl<K: Object> Shared<K> {
     /// One write for the whole batch, so the store only ever shows a state that the server had. Handlers are told
     /// within it: whatever they then read waits for the write to end.
     fn apply(&self, batch: Batch<K>, namespace: Option<&str>) -> bool {
+        let served = batch.resource_version.as_ref().map(|version| !version.is_empty());
         let changes = self.writer.write(|store| {
             let changes = apply(store, batch.keys, batch.initial);
             if let Some(version) = batch.resource_version {
@@ -130,6 +133,9 @@ impl<K: Object> Shared<K> {
             self.handlers.deliver(&changes);
             changes
         });
+        if let Some(served) = served.filter(|served| *served != *self.served.borrow()) {
+            self.served.send_replace(served);
+        }
         // Freeing the old objects is slow, and readers need not wait for it.
         drop(changes);
         batch.initial

@@ -20,6 +20,7 @@ pub struct Watch<K> {
     pub(super) scope: Scope,
     pub(super) transform: Option<(&'static str, Transform<K>)>,
     pub(super) keep_managed_fields: bool,
+    pub(super) optional: bool,
     pub(super) reflector: Option<reflector::Settings>,
 }
 
@@ -39,7 +40,14 @@ impl<K: Typed> Default for Watch<K> {
 impl<K: Object> Watch<K> {
     /// Every object of a kind that is known only at run time.
     pub fn of(kind: Kind) -> Self {
-        Self { kind, scope: Scope::all(), transform: None, keep_managed_fields: false, reflector: None }
+        Self {
+            kind,
+            scope: Scope::all(),
+            transform: None,
+            keep_managed_fields: false,
+            optional: false,
+            reflector: None,
+        }
     }
 
     /// Only the objects in this scope.
@@ -61,6 +69,16 @@ impl<K: Object> Watch<K> {
     #[must_use]
     pub fn keep_managed_fields(self) -> Self {
         Self { keep_managed_fields: true, ..self }
+    }
+
+    /// For a kind that may come and go, such as another project's custom resource. While the server answers 404 the
+    /// informer counts as synced and empty, and asks again every 10 s. Any other failure keeps what is cached.
+    ///
+    /// [`is_served`](super::SharedInformer::is_served) tells which it is. Users of an optional watch share an
+    /// informer only with each other.
+    #[must_use]
+    pub fn optional(self) -> Self {
+        Self { optional: true, ..self }
     }
 
     /// How to list, in place of the factory's settings. The first user of a shared informer decides.

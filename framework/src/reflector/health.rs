@@ -72,6 +72,11 @@ impl Health {
         }
     }
 
+    /// For a kind that the server is allowed to lack.
+    pub(super) fn absent(&self) {
+        *self.0.failure.lock() = None;
+    }
+
     pub(super) fn recovered(&self) {
         if self.0.failure.lock().take().is_some() {
             tracing::info!("watching {}", self.name());

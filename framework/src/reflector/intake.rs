@@ -49,6 +49,11 @@ impl<K: Object> Intake<K> {
         self.health.listed();
     }
 
+    pub(super) fn kind_is_absent(&self) {
+        self.fifo.replace([], "");
+        self.health.absent();
+    }
+
     fn transformed(&self, mut object: K) -> Decoded<K> {
         let Some(transform) = &self.transform else { return Ok(object) };
         let ObjectMeta { name, namespace, uid, resource_version, .. } = object.metadata();

@@ -123,6 +123,11 @@ impl<K: Object, S: ListWatch<K>> Reflector<K, S> {
                 Err(error) if error.is_expired() && paged && request.continue_token.is_some() => {
                     return State::List { paged: false };
                 }
+                Err(error) if error.is_not_found() && self.settings.optional => {
+                    self.intake.kind_is_absent();
+                    self.wait_after(&error).await;
+                    return self.start_over();
+                }
                 Err(error) => error,
             };
             drop(list);
@@ -188,6 +193,10 @@ impl<K: Object, S: ListWatch<K>> Reflector<K, S> {
     }
 
     async fn watch_failed(&mut self, error: &Error, version: String) -> State<K> {
+        if error.is_not_found() && self.settings.optional {
+            sleep(self.backoff.next_delay()).await;
+            return State::List { paged: true };
+        }
         // Routine for a watch. A list names no version, so there the same answers are failures like any other.
         if error.is_expired() || error.is_version_too_large() {
             tracing::debug!(kind = self.intake.health.name(), %error, "the watch cannot resume: listing again");

@@ -60,6 +60,9 @@ pub struct Settings {
     pub streaming_silence: Duration,
     /// The objects in one page of a plain list: 500.
     pub page_size: u32,
+    /// Whether the kind may come and go. If so, a 404 is no failure: it counts as a list that is empty and has an
+    /// empty resourceVersion. Off by default.
+    pub optional: bool,
     /// How often to ask for a kind that the server lacks: every 10 s.
     pub missing_kind_interval: Duration,
     /// What to tell people when the server lacks the kind, such as the command that installs it.
@@ -72,6 +75,7 @@ impl Default for Settings {
             streaming: true,
             streaming_silence: Duration::from_secs(10),
             page_size: crate::client::PAGE_SIZE,
+            optional: false,
             missing_kind_interval: Duration::from_secs(10),
             missing_kind_advice: "Install its CustomResourceDefinition".into(),
         }

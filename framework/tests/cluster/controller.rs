@@ -170,3 +170,41 @@ async fn kind_that_the_server_lacks_is_named_with_the_fix() {
     let cause = "cannot watch ghosts.absent.example.com: the API server does not have this kind";
     assert_eq!(message, format!("not ready after 5s: {cause}. Install its CustomResourceDefinition"));
 }
+
+#[tokio::test]
+async fn optional_kind_is_picked_up_and_let_go_while_running() {
+    let env = shared().await;
+    let client = env.client().await;
+    let mut settings = Settings::default();
+    settings.reflector.missing_kind_interval = std::time::Duration::from_millis(200);
+    let mut manager = Manager::new(client.clone(), settings).unwrap();
+    let kind = Kind::new("optional.example.com", "v1", "Widget", "widgets");
+    let widgets = manager.informer_for(Watch::<kube_core::DynamicObject>::of(kind).optional()).unwrap();
+    let (log, watched) = (Log::default(), widgets.clone());
+    let runs = Arc::clone(&log);
+    let controller = Controller::<&str>::named("optional").on_served_change(&widgets, |keys| keys.add("all"));
+    manager.add(controller.reconcile(move |_: &'static str, _: Context<&'static str>| {
+        runs.lock().push(format!("served: {}", watched.is_served()));
+        async { Ok(Action::done()) }
+    }));
+    let started = CancellationToken::new();
+    let announce = started.clone();
+    manager.add_task("announce", async move |_| {
+        announce.cancel();
+        Ok(())
+    });
+    let running = Running::start(manager);
+    until("the manager to start without the kind", || started.is_cancelled()).await;
+    assert!(!widgets.is_served() && widgets.last_error().is_none());
+
+    let mut crd = <Widget as kube_core::CustomResourceExt>::crd();
+    (crd.metadata.name, crd.spec.group) = (Some("widgets.optional.example.com".into()), "optional.example.com".into());
+    env.install_crds([crd.clone()]).await.unwrap();
+    until("the kind to come", || *log.lock() == ["served: true"]).await;
+
+    let crds = client.api();
+    crd = crds.get(&crd.key()).await.unwrap().unwrap();
+    crds.delete(&crd).await.unwrap();
+    until("the kind to go", || *log.lock() == ["served: true", "served: false"]).await;
+    running.stop().await;
+}
