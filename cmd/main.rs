@@ -4,6 +4,7 @@ mod crds;
 mod demo;
 mod flags;
 mod logging;
+mod plan;
 mod run;
 mod signals;
 

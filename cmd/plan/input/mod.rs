@@ -1,0 +1,196 @@
+//! Reads manifests as `kubectl apply` does, and judges them as the API server would.
+//!
+//! [`read`] turns files into objects, and [`admit`] checks one against its CustomResourceDefinition. Neither stops at
+//! the first mistake. Messages quote names and keys from the files, so whoever prints them must escape them.
+
+mod admit;
+mod files;
+mod json;
+mod metadata;
+mod scalar;
+mod schema;
+mod template;
+mod tree;
+mod yaml;
+
+use std::fmt::{self, Display};
+use std::path::PathBuf;
+use std::sync::Arc;
+
+use serde_json::Value;
+
+pub(super) use self::admit::admit;
+
+const MIB: usize = 1 << 20;
+/// The most that is read from one file.
+const MAX_FILE_BYTES: usize = 16 * MIB;
+/// How many lists and mappings may lie within each other.
+const MAX_DEPTH: usize = 100;
+/// The most that aliases may add to one file.
+const MAX_ALIAS_BYTES: usize = 4 * MIB;
+
+/// All that the files hold, in their order.
+#[derive(Debug, Default)]
+pub(super) struct Input {
+    pub(super) documents: Vec<Document>,
+    pub(super) errors: Vec<InputError>,
+}
+
+/// One object. Its `apiVersion` and `kind` are strings, and not empty.
+#[derive(Debug)]
+pub(super) struct Document {
+    pub(super) origin: Origin,
+    pub(super) object: Value,
+}
+
+/// A place in the input. It displays as `app.yaml:12`, or as `all.json:1 items[3]` within a List.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub(super) struct Origin {
+    file: Arc<str>,
+    line: Option<usize>,
+    items: Vec<usize>,
+}
+
+impl Origin {
+    fn file(name: impl Display) -> Self {
+        Self { file: name.to_string().into(), line: None, items: Vec::new() }
+    }
+
+    fn line(&self, line: usize) -> Self {
+        Self { line: Some(line), ..self.clone() }
+    }
+
+    fn item(&self, index: usize) -> Self {
+        Self { items: [&self.items[..], &[index]].concat(), ..self.clone() }
+    }
+}
+
+impl Display for Origin {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str(&self.file)?;
+        if let Some(line) = self.line {
+            write!(f, ":{line}")?;
+        }
+        for (depth, index) in self.items.iter().enumerate() {
+            write!(f, "{}items[{index}]", if depth == 0 { ' ' } else { '.' })?;
+        }
+        Ok(())
+    }
+}
+
+/// A file or a document that yields no object.
+#[derive(Debug)]
+pub(super) struct InputError {
+    pub(super) origin: Origin,
+    pub(super) cause: String,
+}
+
+impl Display for InputError {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "{}: {}", self.origin, self.cause)
+    }
+}
+
+/// Why a document cannot be parsed.
+#[derive(Debug)]
+struct Fault {
+    line: usize,
+    cause: String,
+}
+
+impl Fault {
+    fn new(line: usize, cause: impl Display) -> Self {
+        Self { line, cause: cause.to_string() }
+    }
+
+    fn too_deep(line: usize) -> Self {
+        Self::new(line, format_args!("nested deeper than the limit of {MAX_DEPTH} levels"))
+    }
+}
+
+/// A document with the line on which it starts.
+type Parsed = Result<(usize, Value), Fault>;
+
+/// Reads files, the manifests directly in folders, and standard input for `-`. Lists give way to their items.
+pub(super) fn read(paths: &[PathBuf]) -> Input {
+    let mut input = Input::default();
+    for (origin, content) in files::load(paths) {
+        match content {
+            Ok(bytes) => input.add_file(&origin, &bytes),
+            Err(cause) => input.refuse(origin, cause),
+        }
+    }
+    if input.documents.is_empty() && input.errors.is_empty() {
+        for path in paths {
+            input.refuse(files::origin(path), "holds no objects");
+        }
+    }
+    input
+}
+
+impl Input {
+    fn refuse(&mut self, origin: Origin, cause: impl Display) {
+        self.errors.push(InputError { origin, cause: cause.to_string() });
+    }
+
+    fn add_file(&mut self, file: &Origin, bytes: &[u8]) {
+        let text = match files::decode(bytes) {
+            Ok(text) => text,
+            Err(cause) => return self.refuse(file.clone(), cause),
+        };
+        let is_json = text.trim_start().starts_with('{');
+        for parsed in if is_json { json::parse(&text) } else { yaml::parse(&text, 1) } {
+            match parsed {
+                Ok((_, Value::Null)) => {}
+                Ok((line, value)) => self.add_object(file.line(line), value),
+                Err(fault) => self.refuse(file.line(fault.line), fault.cause),
+            }
+        }
+    }
+
+    fn add_object(&mut self, origin: Origin, mut object: Value) {
+        if let Err(cause) = check_type(&object) {
+            return self.refuse(origin, cause);
+        }
+        // kubectl takes anything with `items` for a list, whatever its kind.
+        let items = match object.get_mut("items").map(Value::take) {
+            None => return self.documents.push(Document { origin, object }),
+            Some(Value::Null) => return,
+            Some(Value::Array(items)) => items,
+            Some(other) => return self.refuse(origin, format_args!("items: {}", schema::mismatch("array", &other))),
+        };
+        let kind = object["kind"].as_str().and_then(|kind| kind.strip_suffix("List")).filter(|kind| !kind.is_empty());
+        for (index, mut item) in items.into_iter().enumerate() {
+            // The items of a typed list, such as a NodeList, may leave their type to the list.
+            if let (Some(kind), Some(fields)) = (kind, item.as_object_mut())
+                && !fields.contains_key("kind")
+                && !fields.contains_key("apiVersion")
+            {
+                fields.insert("apiVersion".into(), object["apiVersion"].clone());
+                fields.insert("kind".into(), kind.into());
+            }
+            self.add_object(origin.item(index), item);
+        }
+    }
+}
+
+fn check_type(object: &Value) -> Result<(), String> {
+    match object {
+        Value::Object(_) => {}
+        Value::Array(_) => {
+            return Err("a bare list is not a Kubernetes object; separate its entries with `---`, or make them the \
+                        `items` of a `kind: List`"
+                .into());
+        }
+        other => return Err(format!("expected a Kubernetes object, found {}", schema::type_of(other))),
+    }
+    for field in ["apiVersion", "kind"] {
+        match &object[field] {
+            Value::String(text) if template::is_in(text) => return Err(format!("{field}: {}", template::ADVICE)),
+            Value::String(text) if !text.is_empty() => {}
+            Value::String(_) | Value::Null => return Err(format!("{field}: required in every Kubernetes object")),
+            other => return Err(format!("{field}: {}", schema::mismatch("string", other))),
+        }
+    }
+    Ok(())
+}

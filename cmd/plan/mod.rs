@@ -1,0 +1,4 @@
+//! `trimtab plan`.
+
+#[allow(dead_code, unused_imports)]
+mod input;
