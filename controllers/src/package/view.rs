@@ -1,0 +1,111 @@
+//! A Package as the controller caches it.
+
+use k8s_openapi::apimachinery::pkg::apis::meta::v1::ObjectMeta;
+use serde::Deserialize;
+use serde_json::Value;
+use serde_json::value::RawValue;
+use trimtab::Object;
+use trimtab::validation::{FieldError, decode};
+
+use super::api::{MeshMode, Package, PackageSpec, PackageStatus};
+use super::http::items;
+use super::remote::Labels;
+use super::route::Host;
+use super::rules::Rules;
+use super::settings::Settings;
+use super::spec::GeneratedRemote;
+
+/// The spec is checked once, at decoding, and no spec or status makes decoding fail.
+///
+/// What bears on other Packages is read even from an invalid spec: a typing error must not switch the namespace's mode,
+/// give a host away, or expose pods that want a login.
+#[derive(Debug, Deserialize)]
+#[serde(from = "Stored")]
+pub(crate) struct PackageView {
+    metadata: ObjectMeta,
+    pub status: Option<PackageStatus>,
+    pub rules: Result<Rules, FieldError>,
+    mode: Option<MeshMode>,
+    hosts: Vec<Host>,
+    logins: Vec<Labels>,
+}
+
+#[derive(Deserialize)]
+struct Stored {
+    metadata: ObjectMeta,
+    spec: Option<Box<RawValue>>,
+    status: Option<Box<RawValue>>,
+}
+
+impl From<Stored> for PackageView {
+    fn from(Stored { metadata, spec, status }: Stored) -> Self {
+        let spec = decode::<PackageSpec>("spec", spec.as_deref().map_or("{}", RawValue::get));
+        let name = metadata.name.as_deref().unwrap_or_default();
+        let rules = spec.as_ref().map_err(Clone::clone).and_then(|spec| Rules::new(name, spec));
+        let spec = spec.unwrap_or_default();
+        let network = spec.network.unwrap_or_default();
+        let host = |it: &Value| Some(Host::new(it["host"].as_str()?, it["gateway"].as_str(), it["domain"].as_str()));
+        Self {
+            status: status.and_then(|status| serde_json::from_str(status.get()).ok()),
+            rules,
+            mode: network["serviceMesh"]["mode"].as_str().and_then(|mode| mode.parse().ok()),
+            hosts: items(&network["expose"]).filter_map(host).collect(),
+            logins: logins(&spec.sso.unwrap_or_default()),
+            metadata,
+        }
+    }
+}
+
+/// The selectors of the pods that want a login. `sso` has no schema, and what we cannot read selects more, never less.
+fn logins(sso: &Value) -> Vec<Labels> {
+    let selector = |client: &Value| {
+        let written = client.get("enableAuthserviceSelector").filter(|it| !it.is_null())?;
+        let labels = written.as_object().into_iter().flatten();
+        Some(labels.filter_map(|(key, value)| Some((key.clone(), value.as_str()?.into()))).collect())
+    };
+    items(sso).chain([sso]).filter_map(selector).collect()
+}
+
+impl Object for PackageView {
+    type Of = Package;
+
+    fn metadata(&self) -> &ObjectMeta {
+        &self.metadata
+    }
+
+    fn metadata_mut(&mut self) -> &mut ObjectMeta {
+        &mut self.metadata
+    }
+}
+
+impl PackageView {
+    pub(crate) fn asked_mode(&self) -> Option<MeshMode> {
+        self.mode
+    }
+
+    pub(crate) fn uses_kube_api(&self) -> bool {
+        self.uses(GeneratedRemote::KubeApi)
+    }
+
+    pub(crate) fn uses_kube_nodes(&self) -> bool {
+        self.uses(GeneratedRemote::KubeNodes)
+    }
+
+    fn uses(&self, remote: GeneratedRemote) -> bool {
+        self.rules.iter().flat_map(|rules| &rules.allow).any(|(_, traffic)| traffic.remote.generated() == Some(remote))
+    }
+
+    /// The hosts that it claims, each as `<gateway>/<full host>`. Sorted and distinct.
+    pub(crate) fn hosts(&self, settings: &Settings) -> Vec<String> {
+        let mut claims = Vec::from_iter(self.hosts.iter().map(|host| host.claim(settings)));
+        claims.sort_unstable();
+        claims.dedup();
+        claims
+    }
+
+    /// Whether it wants a login in front of some pod that `selector` could match.
+    pub(super) fn wants_login_for(&self, selector: Option<&Labels>) -> bool {
+        let agrees = |(key, value)| selector.and_then(|it| it.get::<String>(key)).is_none_or(|it| it == value);
+        self.logins.iter().any(|login| login.iter().all(agrees))
+    }
+}
