@@ -4,7 +4,10 @@ use std::net::{Ipv6Addr, SocketAddr, ToSocketAddrs};
 use std::num::NonZeroUsize;
 use std::time::Duration;
 
+use ipnet::IpNet;
+use trimtab::validation::Syntax;
 use trimtab_controllers::ControllerName;
+use trimtab_controllers::package::{self, MeshMode};
 
 #[derive(clap::Args)]
 pub(crate) struct Controllers {
@@ -23,6 +26,55 @@ impl Controllers {
 
 fn all() -> &'static str {
     ControllerName::ALL.iter().map(ToString::to_string).collect::<Vec<_>>().join(",").leak()
+}
+
+#[derive(clap::Args)]
+#[command(next_help_heading = "Packages")]
+pub(crate) struct PackageFlags {
+    /// The domain of exposed hosts
+    #[arg(long, env = "TRIMTAB_DOMAIN", value_name = "NAME", value_parser = domain, default_value = "uds.dev")]
+    domain: String,
+
+    /// The domain on admin gateways [default: admin.<domain>]
+    #[arg(long, env = "TRIMTAB_ADMIN_DOMAIN", value_name = "NAME", value_parser = domain)]
+    admin_domain: Option<String>,
+
+    /// sidecar or ambient, for a namespace that is in neither mode and whose Package names none
+    #[arg(long, env = "TRIMTAB_MESH_MODE", value_name = "MODE", default_value = "sidecar")]
+    mesh_mode: MeshMode,
+
+    /// Ranges that stand for the API server's endpoints in KubeAPI, separated by commas [default: follow the cluster]
+    #[arg(long, env = "TRIMTAB_KUBE_API_CIDRS", value_name = "CIDRS", value_parser = cidrs)]
+    kube_api_cidrs: Vec<Cidrs>,
+
+    /// Ranges that stand for the Nodes in KubeNodes, separated by commas [default: follow the cluster]
+    #[arg(long, env = "TRIMTAB_KUBE_NODE_CIDRS", value_name = "CIDRS", value_parser = cidrs)]
+    kube_node_cidrs: Vec<Cidrs>,
+}
+
+impl PackageFlags {
+    pub(crate) fn settings(&self) -> package::Settings {
+        let all = |lists: &[Cidrs]| lists.iter().flat_map(|list| list.0.clone()).collect();
+        let mut settings = package::Settings::default();
+        (settings.domain, settings.admin_domain) = (self.domain.clone(), self.admin_domain.clone());
+        settings.mesh_mode = self.mesh_mode;
+        (settings.kube_api_cidrs, settings.kube_node_cidrs) = (all(&self.kube_api_cidrs), all(&self.kube_node_cidrs));
+        settings
+    }
+}
+
+fn domain(text: &str) -> Result<String, String> {
+    Syntax::DnsSubdomain.check("", text).map(|()| text.to_owned()).map_err(|error| error.detail().to_owned())
+}
+
+/// A list that may be empty.
+#[derive(Clone, Debug)]
+struct Cidrs(Vec<IpNet>);
+
+fn cidrs(text: &str) -> Result<Cidrs, String> {
+    let ranges = text.split(',').map(str::trim).filter(|range| !range.is_empty());
+    let parse = |range: &str| range.parse().map_err(|_| format!("{range:?} is not a range such as 10.0.0.0/24"));
+    ranges.map(parse).collect::<Result<_, _>>().map(Cidrs)
 }
 
 /// Where a server listens, if it does.

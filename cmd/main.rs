@@ -26,7 +26,7 @@ struct Cli {
 #[derive(Subcommand)]
 enum Command {
     /// Run the operator against a cluster
-    Run(run::Args),
+    Run(Box<run::Args>),
     /// Print the CustomResourceDefinitions, for `kubectl apply --server-side -f -`
     Crds(crds::Args),
     /// Start a control plane on this machine, break things in it, and watch the operator repair them
@@ -35,7 +35,7 @@ enum Command {
 
 fn main() -> ExitCode {
     let outcome = match Cli::parse().command {
-        Command::Run(args) => block_on(run::run(args)),
+        Command::Run(args) => block_on(run::run(*args)),
         Command::Crds(args) => crds::print(&args),
         Command::Demo(args) => block_on(demo::run(args)),
     };

@@ -6,7 +6,7 @@ use std::time::Duration;
 
 use trimtab::manager::{self, Manager};
 
-use crate::flags::{self, BindAddress, Controllers, Namespaces};
+use crate::flags::{self, BindAddress, Controllers, Namespaces, PackageFlags};
 use crate::{logging, signals};
 
 #[derive(clap::Args)]
@@ -54,6 +54,9 @@ pub(crate) struct Args {
     /// The form of log lines [default: text on a terminal, else json]
     #[arg(long, env = "TRIMTAB_LOG_FORMAT", value_name = "FORMAT")]
     log_format: Option<logging::Format>,
+
+    #[command(flatten)]
+    package: PackageFlags,
 }
 
 pub(crate) async fn run(args: Args) -> anyhow::Result<()> {
@@ -75,6 +78,8 @@ pub(crate) async fn run(args: Args) -> anyhow::Result<()> {
     settings.namespace = args.namespace.unwrap_or_else(|| manager.client().namespace().to_owned());
     settings.admin_namespaces = args.admin_namespaces.into_iter().flat_map(|list| list.0).collect();
     settings.workers = args.workers;
+    settings.in_cluster = std::env::var_os("KUBERNETES_SERVICE_HOST").is_some();
+    settings.package = args.package.settings();
     for controller in args.controllers.chosen() {
         controller.register(&mut manager, &settings)?;
     }

@@ -42,11 +42,13 @@ pub enum ControllerName {
     NodeConfig,
     /// See [`target_config`].
     NamespaceConfig,
+    /// See [`package`].
+    Package,
 }
 
 impl ControllerName {
     /// Every controller.
-    pub const ALL: &[Self] = &[Self::ConfigMapSync, Self::NodeConfig, Self::NamespaceConfig];
+    pub const ALL: &[Self] = &[Self::ConfigMapSync, Self::NodeConfig, Self::NamespaceConfig, Self::Package];
 
     /// Its name in flags, logs and metrics.
     pub const fn as_str(self) -> &'static str {
@@ -54,6 +56,7 @@ impl ControllerName {
             Self::ConfigMapSync => "configmap-sync",
             Self::NodeConfig => "node-config",
             Self::NamespaceConfig => "namespace-config",
+            Self::Package => "package",
         }
     }
 
@@ -63,6 +66,7 @@ impl ControllerName {
             Self::ConfigMapSync => configmap_sync::crds(),
             Self::NodeConfig => target_config::crds::<NodeView>(),
             Self::NamespaceConfig => target_config::crds::<NamespaceView>(),
+            Self::Package => package::crds(),
         }
     }
 
@@ -72,6 +76,7 @@ impl ControllerName {
             Self::ConfigMapSync => configmap_sync::register(manager, settings),
             Self::NodeConfig => target_config::register::<NodeView>(manager, settings),
             Self::NamespaceConfig => target_config::register::<NamespaceView>(manager, settings),
+            Self::Package => package::register(manager, settings),
         }
     }
 }
@@ -105,16 +110,26 @@ fn known_names() -> String {
 pub struct Settings {
     /// The operator's own namespace. It narrows no watch.
     pub namespace: String,
+    /// Whether the operator runs in a pod of the cluster. A Package in its own namespace could then cut it off.
+    pub in_cluster: bool,
     /// The namespaces whose ConfigMapSyncs need nobody's consent. By default [`SYSTEM_NAMESPACE`], wherever the
     /// operator runs.
     pub admin_namespaces: Vec<String>,
     /// How many keys each controller works on at once. `None` leaves it to each.
     pub workers: Option<NonZeroUsize>,
+    /// Domains, addresses and the mesh mode, for Packages.
+    pub package: package::Settings,
 }
 
 impl Default for Settings {
     fn default() -> Self {
-        Self { namespace: SYSTEM_NAMESPACE.into(), admin_namespaces: vec![SYSTEM_NAMESPACE.into()], workers: None }
+        Self {
+            namespace: SYSTEM_NAMESPACE.into(),
+            admin_namespaces: vec![SYSTEM_NAMESPACE.into()],
+            workers: None,
+            in_cluster: false,
+            package: package::Settings::default(),
+        }
     }
 }
 

@@ -25,7 +25,7 @@ use trimtab::validation::FieldError;
 use trimtab::{Entry, Kind, Object, ObjectKey, Scope, Undecodable};
 
 use crate::target_config::{NamespaceView, NodeView};
-use crate::{ControllerName, Settings, configmap_sync, target_config};
+use crate::{ControllerName, Settings, configmap_sync, package, target_config};
 
 /// What applying one resource would lead to.
 #[derive(Clone, Debug, Default, PartialEq)]
@@ -90,6 +90,7 @@ impl ControllerName {
             Self::ConfigMapSync => configmap_sync::preview(client, settings, resources).await,
             Self::NodeConfig => target_config::preview::<NodeView>(client, resources).await,
             Self::NamespaceConfig => target_config::preview::<NamespaceView>(client, resources).await,
+            Self::Package => package::preview(client, settings, resources).await,
         }
     }
 }
@@ -109,7 +110,7 @@ pub(crate) async fn listed<K: Object>(client: Option<&Client>, kind: Kind, scope
 }
 
 /// Of two entries with one key, the later stays.
-fn store_of<K: Object>(entries: impl IntoIterator<Item = Entry<K>>) -> Store<K> {
+pub(crate) fn store_of<K: Object>(entries: impl IntoIterator<Item = Entry<K>>) -> Store<K> {
     let writer = Writer::new();
     writer.write(|tx| entries.into_iter().for_each(|entry| drop(tx.upsert(entry.key(), entry))));
     writer.store()
@@ -176,7 +177,7 @@ impl Existing {
 }
 
 /// From text, since views keep parts of an object as raw JSON.
-fn decode<K: Object>(object: &Value) -> Entry<K> {
+pub(crate) fn decode<K: Object>(object: &Value) -> Entry<K> {
     serde_json::from_str::<K>(&object.to_string()).map(Entry::from).unwrap_or_else(|error| {
         let key = key_of(object);
         let (namespace, name) = (key.namespace().map(Into::into), Some(key.name().into()));

@@ -33,7 +33,8 @@ impl Item {
                 matches!(key.strip_prefix("kubernetes.io/"), Some("metadata.name" | "hostname" | "os" | "arch"))
             }
             Self::Annotation(key) => {
-                [ANNOTATION, "kubectl.kubernetes.io/last-applied-configuration"].contains(&key.as_str())
+                [ANNOTATION, "trimtab.dev/mesh", "kubectl.kubernetes.io/last-applied-configuration"]
+                    .contains(&key.as_str())
                     || key.starts_with("uds.dev/")
             }
             Self::Taint { key, .. } => {

@@ -1,0 +1,108 @@
+//! A generated object beside the one that exists: whose is it, and what must be written? No I/O.
+
+use std::collections::BTreeMap;
+
+use k8s_openapi::apimachinery::pkg::apis::meta::v1::{ObjectMeta, OwnerReference};
+use serde_json::{Value, json};
+use trimtab::{Object, Typed};
+
+use super::api::Package;
+use super::observed::Existing;
+use super::output::{GENERATION_LABEL, PACKAGE_LABEL};
+use super::plan::{Generated, Output};
+use super::view::PackageView;
+
+/// The keys of the labels that came from a rule. They leave with it, and other people's stay.
+const RULE_LABELS: &str = "trimtab.dev/labels";
+/// Of labels and annotations.
+const OUR_KEYS: [&str; 6] =
+    [PACKAGE_LABEL, GENERATION_LABEL, "uds/generated", "uds/for", "uds/description", RULE_LABELS];
+
+/// Whether `package` may write over `existing`: it is the Package's, with one of its two marks lost at most, or an
+/// earlier Package of that name left it.
+pub(super) fn may_take(package: &PackageView, output: Output, existing: &Existing) -> bool {
+    let is_labelled = existing.label(PACKAGE_LABEL) == Some(package.name());
+    let is_marked = match references(existing).find(|owner| is_package(owner)) {
+        Some(owner) => owner.name == package.name(),
+        None => is_labelled && references(existing).next().is_none(),
+    };
+    is_marked && (!is_login_policy(output, existing) || existing.label("uds/for") == Some("network"))
+}
+
+/// Whether `package` may delete `existing`. That takes both marks.
+pub(super) fn may_prune(package: &PackageView, output: Output, existing: &Existing) -> bool {
+    existing.label(PACKAGE_LABEL) == Some(package.name())
+        && references(existing).any(|owner| is_package(owner) && owner.name == package.name())
+        && !is_login_policy(output, existing)
+}
+
+/// UDS Core's policies that demand a login have the same label and owner, and pruning one would open its pods.
+fn is_login_policy(output: Output, existing: &Existing) -> bool {
+    output == Output::AuthorizationPolicy && spec_of(existing).get("action").is_some_and(|action| action != "ALLOW")
+}
+
+/// The object as it should be, with what others have put on the existing one.
+pub(super) fn build(package: &PackageView, generated: &Generated, existing: Option<&Existing>) -> Value {
+    let Generated { output, name, labels, annotations, spec } = generated;
+    let theirs = existing.map(|it| it.metadata().clone()).unwrap_or_default();
+    let listed = theirs.annotations.as_ref().and_then(|all| all.get(RULE_LABELS)).cloned().unwrap_or_default();
+    let merge = |theirs: Option<BTreeMap<String, String>>, stale: &str, ours: &BTreeMap<String, String>| {
+        let mut all = theirs.unwrap_or_default();
+        all.retain(|key, _| !OUR_KEYS.contains(&key.as_str()) && !stale.split(',').any(|it| it == key));
+        all.extend(ours.clone());
+        all
+    };
+    let mut annotations = merge(theirs.annotations, "", annotations);
+    let from_rule: Vec<_> = labels.keys().map(String::as_str).filter(|key| !OUR_KEYS.contains(key)).collect();
+    annotations.extend((!from_rule.is_empty()).then(|| (RULE_LABELS.into(), from_rule.join(","))));
+
+    let mut owners = theirs.owner_references.unwrap_or_default();
+    owners.retain(|owner| !is_package(owner) || owner.uid == package.uid());
+    if !owners.iter().any(is_package) {
+        let (api_version, name, uid) =
+            (Package::api_kind().api_version().into(), package.name().into(), package.uid().into());
+        owners.push(OwnerReference { api_version, kind: "Package".into(), name, uid, ..OwnerReference::default() });
+    }
+    let metadata = ObjectMeta {
+        name: Some(name.clone()),
+        namespace: package.namespace().map(String::from),
+        labels: Some(merge(theirs.labels, &listed, labels)),
+        annotations: Some(annotations).filter(|all| !all.is_empty()),
+        owner_references: Some(owners),
+        ..ObjectMeta::default()
+    };
+    let kind = output.kind();
+    json!({"apiVersion": kind.api_version(), "kind": kind.kind(), "metadata": metadata, "spec": spec})
+}
+
+/// The parts in which `existing` is not `wanted`, as JSON pointers.
+pub(super) fn differences(existing: &Existing, wanted: &Value) -> Vec<&'static str> {
+    let metadata = existing.metadata();
+    let parts = [
+        ("/spec", spec_of(existing)),
+        ("/metadata/labels", json!(metadata.labels)),
+        ("/metadata/annotations", json!(metadata.annotations)),
+        ("/metadata/ownerReferences", json!(metadata.owner_references)),
+    ];
+    let differs = |(path, present): &(&str, Value)| wanted.pointer(path).unwrap_or(&Value::Null) != present;
+    parts.into_iter().filter(differs).map(|(path, _)| path).collect()
+}
+
+/// The JSON patch that replaces those parts whole, in the state that was read or not at all.
+pub(super) fn patch(existing: &Existing, wanted: &Value) -> Value {
+    let guard = json!({"op": "replace", "path": "/metadata/resourceVersion", "value": existing.resource_version()});
+    let set = |path| json!({"op": "add", "path": path, "value": wanted.pointer(path)});
+    [guard].into_iter().chain(differences(existing, wanted).into_iter().map(set)).collect()
+}
+
+pub(super) fn spec_of(existing: &Existing) -> Value {
+    existing.spec.as_ref().and_then(|json| serde_json::from_str(json.get()).ok()).unwrap_or_default()
+}
+
+fn references(object: &Existing) -> impl Iterator<Item = &OwnerReference> {
+    object.metadata().owner_references.iter().flatten()
+}
+
+fn is_package(owner: &OwnerReference) -> bool {
+    owner.kind == "Package" && owner.api_version.starts_with("uds.dev/")
+}

@@ -1,0 +1,132 @@
+//! The views in which other kinds are cached.
+
+use std::net::IpAddr;
+
+use k8s_openapi::api::core::v1::{Node, NodeAddress, Pod};
+use k8s_openapi::apimachinery::pkg::apis::meta::v1::ObjectMeta;
+use serde::Deserialize;
+use serde_json::value::RawValue;
+use trimtab::Object;
+
+use super::output::PACKAGE_LABEL;
+
+macro_rules! view_of {
+    ($view:ty, $of:ty) => {
+        impl Object for $view {
+            type Of = $of;
+
+            fn metadata(&self) -> &ObjectMeta {
+                &self.metadata
+            }
+
+            fn metadata_mut(&mut self) -> &mut ObjectMeta {
+                &mut self.metadata
+            }
+        }
+    };
+}
+
+/// A NetworkPolicy, AuthorizationPolicy or VirtualService. All are cached, as a name may be anyone's.
+#[derive(Debug, Deserialize)]
+#[serde(from = "StoredOutput")]
+pub(super) struct Existing {
+    metadata: ObjectMeta,
+    /// `None` also if no Package has a claim to the object.
+    pub spec: Option<Box<RawValue>>,
+}
+
+#[derive(Deserialize)]
+struct StoredOutput {
+    metadata: ObjectMeta,
+    spec: Option<Box<RawValue>>,
+}
+
+impl From<StoredOutput> for Existing {
+    fn from(StoredOutput { mut metadata, spec }: StoredOutput) -> Self {
+        let is_labelled = metadata.labels.as_ref().is_some_and(|labels| labels.contains_key(PACKAGE_LABEL));
+        if is_labelled || metadata.owner_references.iter().flatten().any(|owner| owner.kind == "Package") {
+            return Self { metadata, spec };
+        }
+        (metadata.labels, metadata.annotations) = (None, None);
+        Self { metadata, spec: None }
+    }
+}
+
+view_of!(Existing, Self);
+
+/// A Node's internal addresses.
+#[derive(Debug, Deserialize)]
+#[serde(from = "StoredNode")]
+pub(super) struct NodeAddresses {
+    metadata: ObjectMeta,
+    pub addresses: Vec<IpAddr>,
+}
+
+#[derive(Deserialize)]
+struct StoredNode {
+    metadata: Identity,
+    #[serde(default)]
+    status: NodeStatus,
+}
+
+#[derive(Deserialize)]
+#[serde(rename_all = "camelCase")]
+struct Identity {
+    name: Option<String>,
+    uid: Option<String>,
+    resource_version: Option<String>,
+}
+
+#[derive(Default, Deserialize)]
+struct NodeStatus {
+    addresses: Option<Vec<NodeAddress>>,
+}
+
+impl From<StoredNode> for NodeAddresses {
+    fn from(StoredNode { metadata: Identity { name, uid, resource_version }, status }: StoredNode) -> Self {
+        let internal = status.addresses.into_iter().flatten().filter(|it| it.type_ == "InternalIP");
+        Self {
+            metadata: ObjectMeta { name, uid, resource_version, ..ObjectMeta::default() },
+            addresses: internal.filter_map(|it| it.address.parse().ok()).collect(),
+        }
+    }
+}
+
+view_of!(NodeAddresses, Node);
+
+/// What decides whether a pod must be restarted.
+#[derive(Debug, Deserialize)]
+pub(super) struct PodView {
+    pub metadata: ObjectMeta,
+    pub spec: PodSpec,
+    #[serde(default)]
+    pub status: PodStatus,
+}
+
+#[derive(Debug, Default, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+pub(super) struct PodSpec {
+    pub host_network: bool,
+    pub containers: Vec<Container>,
+    pub init_containers: Vec<Container>,
+}
+
+#[derive(Debug, Deserialize)]
+pub(super) struct Container {
+    pub name: String,
+}
+
+#[derive(Debug, Default, Deserialize)]
+#[serde(default)]
+pub(super) struct PodStatus {
+    pub phase: String,
+    pub conditions: Vec<PodCondition>,
+}
+
+#[derive(Debug, Default, Deserialize)]
+#[serde(default)]
+pub(super) struct PodCondition {
+    pub reason: String,
+}
+
+view_of!(PodView, Pod);

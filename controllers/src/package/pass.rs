@@ -1,0 +1,175 @@
+//! All that one namespace's Packages need written, worked out from the caches. No I/O and no clock.
+
+use std::collections::HashSet;
+use std::sync::Arc;
+
+use serde_json::Value;
+use trimtab::finalizer::Finalizer;
+use trimtab::validation::FieldError;
+use trimtab::{Object, ObjectKey};
+
+use super::api::{MeshMode, NotActedOn};
+use super::cluster::Cluster;
+use super::enrol::{self, NamespaceMeta};
+use super::object;
+use super::observed::Existing;
+use super::plan::{self, Facts, Output, Wanted};
+use super::view::PackageView;
+
+pub(super) const FINALIZER: Finalizer = Finalizer::new("trimtab.dev/package");
+const UPSTREAM_FINALIZERS: [Finalizer; 2] = [Finalizer::new("pepr.dev/finalizer"), Finalizer::new("uds.dev/finalizer")];
+
+pub(super) struct Pass {
+    pub mode: MeshMode,
+    /// Oldest first.
+    pub jobs: Vec<(Arc<PackageView>, Job)>,
+}
+
+pub(super) enum Job {
+    Apply(Work),
+    Remove,
+    /// UDS Core still has it, by this finalizer.
+    Leave(&'static str),
+}
+
+#[derive(Default)]
+pub(super) struct Work {
+    pub invalid: Option<FieldError>,
+    /// In the order in which it is safe to make them.
+    pub writes: Vec<Write>,
+    /// For after the writes.
+    pub prunes: Vec<(Output, Arc<Existing>)>,
+    pub waiting: Option<String>,
+    pub endpoints: Vec<String>,
+    pub not_acted_on: Vec<NotActedOn>,
+    pub network_policies: usize,
+    pub authorization_policies: usize,
+}
+
+pub(super) struct Write {
+    pub output: Output,
+    pub key: ObjectKey,
+    pub existing: Option<Arc<Existing>>,
+    pub wanted: Value,
+}
+
+impl Write {
+    /// Whether it lets traffic in through the mesh's tunnel, which only its twin then limits to the declared ports.
+    pub(super) fn needs_twin(&self) -> bool {
+        self.output == Output::NetworkPolicy && self.wanted["spec"].get("ingress").is_some()
+    }
+}
+
+pub(super) fn pass(cluster: &Cluster, namespace: &NamespaceMeta) -> Pass {
+    let packages = cluster.packages_in(namespace.name());
+    let asked = packages.iter().find(|package| !package.is_deleting() && could_enrol(package, namespace));
+    let asked = asked.and_then(|package| package.rules.is_ok().then(|| package.asked_mode()).flatten());
+    let mode = asked.or_else(|| enrol::present_mode(namespace)).unwrap_or(cluster.settings.mesh_mode);
+
+    let mut claimed = HashSet::new();
+    let job = |package: &Arc<PackageView>| {
+        let upstreams = UPSTREAM_FINALIZERS.iter().find(|finalizer| finalizer.is_on(&**package));
+        let job = match upstreams {
+            Some(finalizer) if !(package.is_deleting() && FINALIZER.is_on(&**package)) => Job::Leave(finalizer.name()),
+            _ if package.is_deleting() => Job::Remove,
+            _ => Job::Apply(work(cluster, package, &packages, mode, &mut claimed)),
+        };
+        (package.clone(), job)
+    };
+    Pass { mode, jobs: packages.iter().map(job).collect() }
+}
+
+/// An invalid Package that is in the mesh holds the mode where it is. One that never got there has no say.
+fn could_enrol(package: &PackageView, namespace: &NamespaceMeta) -> bool {
+    package.rules.is_ok() || enrol::is_member(namespace, package.name())
+}
+
+/// `claimed` holds the names that older Packages of the namespace want, which may not exist yet.
+fn work(
+    cluster: &Cluster,
+    package: &PackageView,
+    siblings: &[Arc<PackageView>],
+    mode: MeshMode,
+    claimed: &mut HashSet<(Output, String)>,
+) -> Work {
+    let namespace = package.namespace().unwrap_or_default();
+    if let Some(error) = plan::refused_namespace(namespace, cluster.own_namespace.as_deref()) {
+        return Work { invalid: Some(error), ..Work::default() };
+    }
+    let existing = |output, name: &str| cluster.output(output).get(&ObjectKey::namespaced(namespace, name));
+    let is_taken = |output, name: &str| match existing(output, name) {
+        Ok(Some(object)) => !object::may_take(package, output, &object),
+        Ok(None) => claimed.contains(&(output, name.to_owned())),
+        Err(_) => true,
+    };
+    let facts = Facts {
+        settings: &cluster.settings,
+        mode,
+        serves_virtual_services: cluster.serves(Output::VirtualService),
+        serves_authorization_policies: cluster.serves(Output::AuthorizationPolicy),
+        api_endpoints: &cluster.api_endpoints(),
+        api_cluster_ips: &cluster.api_cluster_ips(),
+        node_addresses: &if package.uses_kube_nodes() { cluster.node_addresses() } else { Vec::new() },
+        has_ipv6: cluster.has_ipv6(),
+        siblings,
+        host_owner: &|claim| cluster.host_owner(claim),
+        is_taken: &is_taken,
+    };
+    let Wanted { objects, kept, waiting, endpoints, not_acted_on } = plan::plan(package, &facts);
+    let mut work =
+        Work { invalid: package.rules.as_ref().err().cloned(), waiting, endpoints, not_acted_on, ..Work::default() };
+
+    let mut names: HashSet<_> = objects.iter().map(|it| (it.output, it.name.clone())).collect();
+    names.extend(kept.into_iter().filter(|(output, name)| existing(*output, name).is_ok_and(|it| it.is_some())));
+    for generated in &objects {
+        let existing = existing(generated.output, &generated.name).ok().flatten();
+        let wanted = object::build(package, generated, existing.as_deref());
+        let is_due = existing.as_ref().is_none_or(|existing| {
+            work.invalid.is_none() && !existing.is_deleting() && !object::differences(existing, &wanted).is_empty()
+        });
+        let key = ObjectKey::namespaced(namespace, &generated.name);
+        work.writes.extend(is_due.then_some(Write { output: generated.output, key, existing, wanted }));
+    }
+    work.writes.sort_by_key(|write| (write.output == Output::VirtualService, write.needs_twin()));
+
+    // The reverse order: a route goes before its policy, and a policy before its twin.
+    for output in [Output::VirtualService, Output::NetworkPolicy, Output::AuthorizationPolicy] {
+        let mut own = cluster.output(output).in_namespace(namespace);
+        own.retain(|it| object::may_prune(package, output, it) && !it.is_deleting());
+        own.sort_by(|a, b| a.name().cmp(b.name()));
+        if work.invalid.is_some() {
+            names.extend(own.iter().map(|it| (output, it.name().to_owned())));
+        }
+        own.retain(|it| !names.contains(&(output, it.name().to_owned())));
+        work.prunes.extend(own.into_iter().map(|it| (output, it)));
+    }
+    let count = |output| names.iter().filter(|name| name.0 == output).count();
+    (work.network_policies, work.authorization_policies) =
+        (count(Output::NetworkPolicy), count(Output::AuthorizationPolicy));
+    claimed.extend(names);
+    work
+}
+
+impl Pass {
+    /// Who belongs in the mesh, given the Packages whose policies are in place.
+    pub(super) fn roster(&self, cluster: &Cluster, in_place: impl Fn(&PackageView) -> bool) -> enrol::Roster {
+        let mut roster = enrol::Roster { istio: cluster.serves(Output::VirtualService), ..enrol::Roster::default() };
+        for (package, job) in &self.jobs {
+            let list = match job {
+                Job::Apply(work) if work.invalid.is_none() && in_place(package) => &mut roster.joining,
+                Job::Apply(_) if FINALIZER.is_on(&**package) => &mut roster.staying,
+                Job::Apply(_) | Job::Leave(_) => &mut roster.bystanders,
+                Job::Remove => &mut roster.leaving,
+            };
+            list.push(package.name().to_owned());
+        }
+        let namespace = self.jobs.first().and_then(|(package, _)| package.namespace());
+        let undecodable = cluster.stores.packages.undecodable().into_iter().map(|it| it.key());
+        roster.bystanders.extend(
+            undecodable
+                .filter(|key| namespace.is_none_or(|it| key.namespace() == Some(it)))
+                .map(|key| key.name().to_owned()),
+        );
+        roster
+    }
+}

@@ -1,0 +1,143 @@
+//! Restarts the pods that a switch into or out of sidecar mode has left in the wrong state.
+
+use std::collections::BTreeMap;
+use std::sync::Arc;
+use std::time::Duration;
+
+use serde_json::json;
+use trimtab::client::{Api, Error};
+use trimtab::status::clip;
+use trimtab::{Object, Scope, owner};
+
+use super::enrol::Restart;
+use super::observed::PodView;
+
+const PROXY: &str = "istio-proxy";
+const OPT_OUT: &str = "sidecar.istio.io/inject";
+/// Pods are not watched, so progress is found by asking again.
+const WHILE_PODS_STOP: Duration = Duration::from_secs(2);
+const WHILE_REFUSED: Duration = Duration::from_secs(5);
+const WHILE_ONLY_PEOPLE_CAN_ACT: Duration = Duration::from_secs(60);
+
+/// What to do about a namespace's pods right now.
+#[derive(Debug, Default)]
+pub(super) struct Evictions<'a> {
+    /// At most one for each owner.
+    pub now: Vec<&'a PodView>,
+    /// Whether some pod that we evicted is still stopping.
+    pub stopping: bool,
+    /// Nothing would create these again.
+    pub unowned: Vec<&'a str>,
+}
+
+pub(super) fn evictions(pods: &[Arc<PodView>], restart: Restart) -> Evictions<'_> {
+    let mut evictions = Evictions::default();
+    let mut by_owner = BTreeMap::<_, Vec<&PodView>>::new();
+    for pod in pods.iter().map(|pod| &**pod).filter(|pod| is_owed(pod, restart)) {
+        // A Node's pods are mirrors of static ones, which an eviction does not restart.
+        match owner::controller_of(pod).filter(|owner| owner.kind != "Node") {
+            Some(owner) => by_owner.entry(&owner.uid).or_default().push(pod),
+            None => evictions.unowned.extend((!pod.is_deleting()).then(|| pod.name())),
+        }
+    }
+    for pods in by_owner.into_values() {
+        let was_evicted = |pod: &PodView| pod.status.conditions.iter().any(|it| it.reason == "EvictionByEvictionAPI");
+        if pods.iter().any(|pod| pod.is_deleting() && was_evicted(pod)) {
+            evictions.stopping = true;
+        } else {
+            evictions
+                .now
+                .extend(pods.into_iter().filter(|pod| !pod.is_deleting()).max_by_key(|pod| (ordinal(pod), pod.name())));
+        }
+    }
+    evictions.unowned.sort_unstable();
+    evictions
+}
+
+fn is_owed(pod: &PodView, Restart { sidecar, since }: Restart) -> bool {
+    let has_proxy = pod.spec.containers.iter().chain(&pod.spec.init_containers).any(|it| it.name == PROXY);
+    let gets_none = pod.spec.host_network || pod.label(OPT_OUT).or(pod.annotation(OPT_OUT)) == Some("false");
+    let is_older = pod.metadata.creation_timestamp.as_ref().is_some_and(|time| time.0.as_second() <= since);
+    let has_finished = matches!(&*pod.status.phase, "Succeeded" | "Failed");
+    has_proxy != sidecar && !(sidecar && gets_none) && is_older && !has_finished
+}
+
+fn ordinal(pod: &PodView) -> Option<u64> {
+    owner::controller_of(pod).filter(|owner| owner.kind == "StatefulSet")?;
+    pod.name().rsplit_once('-')?.1.parse().ok()
+}
+
+/// How far the restarts have come.
+#[derive(Debug, Default)]
+pub(super) struct Progress {
+    /// Why some pods are not being restarted.
+    pub holdups: Vec<String>,
+    /// When to look again, unless nothing is owed any more.
+    pub again: Option<Duration>,
+    pub only_unowned_are_left: bool,
+}
+
+/// Evicts the next pod of each owner. Fails only if the server does not answer.
+pub(super) async fn step(
+    api: &Api<PodView>,
+    namespace: &str,
+    restart: Restart,
+    istiod_is_ready: bool,
+) -> Result<Progress, Error> {
+    let held_up = |why| Ok(Progress { holdups: vec![why], again: Some(WHILE_REFUSED), only_unowned_are_left: false });
+    let pods: Vec<_> = match api.list(&Scope::namespace(namespace)).await {
+        Ok(entries) => entries.iter().filter_map(|entry| entry.object().cloned()).collect(),
+        Err(error) if error.is_transport() => return Err(error),
+        Err(error) => return held_up(clip(&format!("cannot list the pods to restart: {error}"), 256)),
+    };
+    let Evictions { now, stopping, unowned } = evictions(&pods, restart);
+    if restart.sidecar && !istiod_is_ready && !now.is_empty() {
+        return held_up("pod restarts wait until Service istio-system/istiod has a ready endpoint".into());
+    }
+
+    let mut progress = Progress { only_unowned_are_left: now.is_empty() && !stopping, ..Progress::default() };
+    let mut refused = BTreeMap::<_, Vec<_>>::new();
+    for pod in &now {
+        let eviction = json!({
+            "apiVersion": "policy/v1",
+            "kind": "Eviction",
+            "metadata": {"name": pod.name(), "namespace": namespace},
+            "deleteOptions": {"preconditions": {"uid": pod.uid()}},
+        });
+        match api.create_subresource(&pod.key(), "eviction", &eviction).await {
+            Ok(_) => tracing::info!(pod = %pod.key(), sidecar = restart.sidecar, "evicted a pod"),
+            Err(error) if error.is_transport() => return Err(error),
+            Err(error) => match error.code() {
+                Some(404 | 409) => {}
+                Some(429) => refused.entry("a disruption budget holds back".to_owned()).or_default().push(pod.name()),
+                _ => refused.entry(clip(&error.to_string(), 160) + "; this holds back").or_default().push(pod.name()),
+            },
+        }
+    }
+    let has_moved = stopping || refused.values().map(Vec::len).sum::<usize>() < now.len();
+    progress.again = match (has_moved, refused.is_empty(), unowned.is_empty()) {
+        (true, ..) => Some(WHILE_PODS_STOP),
+        (_, false, _) => Some(WHILE_REFUSED),
+        (.., false) => Some(WHILE_ONLY_PEOPLE_CAN_ACT),
+        _ => None,
+    };
+    progress
+        .holdups
+        .extend(refused.iter().take(3).map(|(why, pods)| format!("{why} the restart of {}", some_of(pods))));
+    if !unowned.is_empty() {
+        progress.holdups.push(format!("no controller would replace {}, so restart by hand", some_of(&unowned)));
+    }
+    Ok(progress)
+}
+
+fn some_of(pods: &[&str]) -> String {
+    match pods {
+        [pod] => format!("pod {pod}"),
+        _ if pods.len() <= 3 => format!("pods {}", pods.join(", ")),
+        _ => format!("pods {} and {} more", pods[..3].join(", "), pods.len() - 3),
+    }
+}
+
+#[cfg(test)]
+#[path = "restart_tests.rs"]
+mod tests;

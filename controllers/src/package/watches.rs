@@ -1,0 +1,130 @@
+//! Which events lead to a pass over which namespaces.
+
+use std::num::NonZeroUsize;
+use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering};
+use std::time::Duration;
+
+use dashmap::DashMap;
+use k8s_openapi::api::core::v1::Service;
+use k8s_openapi::api::discovery::v1::EndpointSlice;
+use trimtab::Object;
+use trimtab::controller::{Controller, Enqueue, predicate};
+use trimtab::informer::{Event, Watch};
+use trimtab::manager::Manager;
+
+use super::cluster::{self, Cluster, KUBE_API, KUBE_NODES, Stores};
+use super::enrol::{self, NamespaceMeta};
+use super::observed::{Existing, NodeAddresses};
+use super::plan::Output;
+use super::reconcile::PackageReconciler;
+use super::view::PackageView;
+use crate::{ControllerName, Error, Settings};
+
+const WORKERS: usize = 8;
+/// A change that concerns many namespaces goes after the repair of any one.
+const SWEEP_PRIORITY: i32 = -10;
+
+pub(crate) fn register(manager: &mut Manager, settings: &Settings) -> Result<(), Error> {
+    let (packages, namespaces) = (manager.informer::<PackageView>(), manager.informer::<NamespaceMeta>());
+    let nodes = manager.informer::<NodeAddresses>();
+    let slices = |namespace, name| {
+        manager.informer_for(Watch::<EndpointSlice>::new().scope(cluster::slices_of(namespace, name)))
+    };
+    let (api_slices, istiod) = (slices("default", "kubernetes")?, slices("istio-system", "istiod")?);
+    let api_service = manager.informer_for(Watch::<Service>::new().scope(cluster::api_service()))?;
+    let [a, b, c] = Output::ALL.map(|output| {
+        let watch = Watch::<Existing>::of(output.kind());
+        manager.informer_for(if output == Output::NetworkPolicy { watch } else { watch.optional() })
+    });
+    let outputs = [a?, b?, c?];
+
+    let served = outputs.clone();
+    let stores = Stores {
+        packages: packages.store(),
+        namespaces: namespaces.store(),
+        outputs: outputs.each_ref().map(|informer| informer.store()),
+        serves: Box::new(move |output| served[cluster::position(output)].is_served()),
+        api_slices: api_slices.store(),
+        api_service: api_service.store(),
+        nodes: nodes.store(),
+    };
+    let cluster = Arc::new(Cluster::new(stores, settings)?);
+    let mapper = Arc::new(Mapper { cluster: cluster.clone(), had_ipv6: AtomicBool::new(false) });
+
+    let moved = predicate::changed(|old: &NodeAddresses, new| old.addresses != new.addresses);
+    let mut controller = Controller::<String>::named(ControllerName::Package.as_str())
+        .on_event(&packages, with(&mapper, Mapper::package))
+        .on_event(&namespaces, with(&mapper, Mapper::namespace))
+        .on_event(nodes.filtered(moved), with(&mapper, |mapper, event, keys| mapper.addresses(KUBE_NODES, event, keys)))
+        .on_event(&api_slices, with(&mapper, |mapper, event, keys| mapper.addresses(KUBE_API, event, keys)))
+        .on_event(&api_service, with(&mapper, |mapper, event, keys| mapper.addresses(KUBE_API, event, keys)))
+        .reads(&istiod);
+    for informer in &outputs {
+        let all = mapper.clone();
+        controller = controller.on_event(informer, with(&mapper, Mapper::output));
+        controller = controller.on_served_change(informer, move |keys| all.everywhere(keys));
+    }
+    manager.add(
+        controller
+            .workers(settings.workers.map_or(WORKERS, NonZeroUsize::get))
+            .backoff(Duration::from_millis(20), Duration::from_secs(30))
+            .reconcile(PackageReconciler { cluster, istiod: istiod.store(), memory: DashMap::new() }),
+    );
+    Ok(())
+}
+
+type Keys<'a, 'b> = &'a mut Enqueue<'b, String>;
+
+fn with<K>(
+    mapper: &Arc<Mapper>,
+    map: fn(&Mapper, &Event<K>, Keys<'_, '_>),
+) -> impl FnMut(&Event<K>, Keys<'_, '_>) + use<K> {
+    let mapper = mapper.clone();
+    move |event, keys| map(&mapper, event, keys)
+}
+
+struct Mapper {
+    cluster: Arc<Cluster>,
+    had_ipv6: AtomicBool,
+}
+
+// Every Package is queued at the start, so the first lists of the other kinds need queue nothing for them.
+impl Mapper {
+    fn package(&self, event: &Event<PackageView>, keys: Keys<'_, '_>) {
+        keys.extend(event.key().namespace().map(String::from));
+        let hosts: Vec<_> = event.objects().map(|package| package.hosts(&self.cluster.settings)).collect();
+        if !event.is_initial() && !matches!(&hosts[..], [old, new] if old == new) {
+            keys.extend(event.objects().flat_map(|package| self.cluster.rivals_of(package)));
+        }
+    }
+
+    fn namespace(&self, event: &Event<NamespaceMeta>, keys: Keys<'_, '_>) {
+        // A record without a Package means that restarts, or the whole cleanup, are still owed.
+        let has_record = event.objects().any(|namespace| namespace.annotation(enrol::RECORD).is_some());
+        let key = event.key();
+        if has_record || self.cluster.has_packages_in(key.name()) {
+            keys.add(key.name().into());
+        }
+    }
+
+    fn output(&self, event: &Event<Existing>, keys: Keys<'_, '_>) {
+        let key = event.key();
+        let namespace = key.namespace().filter(|it| !event.is_initial() && self.cluster.has_packages_in(it));
+        keys.extend(namespace.map(String::from));
+    }
+
+    fn addresses<K: Object>(&self, remote: &str, event: &Event<K>, keys: Keys<'_, '_>) {
+        // The first IPv6 address changes rules that name no address at all.
+        let has_ipv6 = self.cluster.has_ipv6();
+        if self.had_ipv6.swap(has_ipv6, Ordering::SeqCst) != has_ipv6 {
+            self.everywhere(keys);
+        } else if !event.is_initial() {
+            self.cluster.namespaces_using(remote).into_iter().for_each(|it| keys.add_at(it, SWEEP_PRIORITY));
+        }
+    }
+
+    fn everywhere(&self, keys: Keys<'_, '_>) {
+        self.cluster.namespaces_with_packages().into_iter().for_each(|it| keys.add_at(it, SWEEP_PRIORITY));
+    }
+}

@@ -1,0 +1,83 @@
+//! Writes one Package's objects, and only then prunes.
+
+use kube_core::DynamicObject;
+use trimtab::Object;
+use trimtab::client::{self, Patch};
+use trimtab::controller::{Context, Error};
+
+use super::object;
+use super::observed::Existing;
+use super::pass::{Work, Write};
+use super::plan::Output;
+
+/// Why a part of a pass was not completed.
+#[derive(Clone, Debug)]
+pub(super) enum Failure {
+    /// The cached Package is not the present one.
+    Behind,
+    /// Something changed since it was cached. That is no news for the status.
+    Raced(client::Error),
+    Refused(String),
+}
+
+impl Failure {
+    pub(super) fn new(doing: &str, error: client::Error) -> Self {
+        match error.code() {
+            Some(409) => Self::Raced(error),
+            _ if error.has_cause("NamespaceTerminating") => Self::Behind,
+            _ => Self::Refused(format!("cannot {doing}: {error}")),
+        }
+    }
+
+    pub(super) fn into_error(self) -> Error {
+        match self {
+            Self::Behind => Error::msg("the Package or its namespace changed during the pass"),
+            Self::Raced(error) => error.into(),
+            Self::Refused(message) => Error::msg(message),
+        }
+    }
+}
+
+/// A refused object keeps no other from being written, unless that would open more than was declared.
+pub(super) async fn apply(ctx: &Context<String>, work: &Work) -> Result<(), Failure> {
+    let (mut result, mut lacks_a_twin) = (Ok(()), false);
+    for write in &work.writes {
+        if lacks_a_twin && (write.needs_twin() || write.output == Output::VirtualService) {
+            continue;
+        }
+        if let Err(failure) = send(ctx, write).await {
+            lacks_a_twin |= write.output == Output::AuthorizationPolicy;
+            result = result.and(Err(failure));
+        }
+    }
+    result?;
+    for (output, unwanted) in &work.prunes {
+        let (kind, name) = (output.kind(), unwanted.name());
+        let deleted = ctx.api_of::<Existing>(kind.clone()).delete_unchanged(&**unwanted).await;
+        deleted.map_err(|error| Failure::new(&format!("delete {} {name}", kind.kind()), error))?;
+        tracing::info!(kind = kind.kind(), name, "deleted an object");
+    }
+    Ok(())
+}
+
+async fn send(ctx: &Context<String>, Write { output, key, existing, wanted }: &Write) -> Result<(), Failure> {
+    let kind = output.kind();
+    let (api, what) = (ctx.api_of::<DynamicObject>(kind.clone()), format!("{} {}", kind.kind(), key.name()));
+    let stored = match existing {
+        Some(existing) => match api.patch(key, Patch::json(object::patch(existing, wanted))).await {
+            Err(error) if error.is_not_found() => Err(Failure::Raced(error)),
+            stored => stored.map_err(|error| Failure::new(&format!("update {what}"), error)),
+        },
+        None => {
+            let object = serde_json::from_value(wanted.clone()).map_err(|error| Failure::Refused(error.to_string()))?;
+            api.create(&object).await.map_err(|error| Failure::new(&format!("create {what}"), error))
+        }
+    }?;
+    tracing::debug!(kind = kind.kind(), name = key.name(), "wrote an object");
+    if stored.data["spec"] != wanted["spec"] {
+        return Err(Failure::Refused(format!(
+            "the server stores {what} altered; check its CRD and mutating admission"
+        )));
+    }
+    Ok(())
+}
