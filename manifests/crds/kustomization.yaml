@@ -7,3 +7,4 @@ resources:
 - namespace.yaml
 - namespaceconfigs.yaml
 - nodeconfigs.yaml
+- packages.yaml
