@@ -7,6 +7,7 @@ mod logging;
 mod plan;
 mod run;
 mod signals;
+mod stdout;
 
 use std::io::{self, Write};
 use std::process::ExitCode;
@@ -27,6 +28,8 @@ struct Cli {
 enum Command {
     /// Run the operator against a cluster
     Run(Box<run::Args>),
+    /// Show what the resources in some files would change, and write nothing
+    Plan(Box<plan::Args>),
     /// Print the CustomResourceDefinitions, for `kubectl apply --server-side -f -`
     Crds(crds::Args),
     /// Start a control plane on this machine, break things in it, and watch the operator repair them
@@ -36,6 +39,7 @@ enum Command {
 fn main() -> ExitCode {
     let outcome = match Cli::parse().command {
         Command::Run(args) => block_on(run::run(*args)),
+        Command::Plan(args) => block_on(plan::run(*args)),
         Command::Crds(args) => crds::print(&args),
         Command::Demo(args) => block_on(demo::run(args)),
     };

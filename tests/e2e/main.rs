@@ -5,4 +5,5 @@ mod configmap_sync;
 mod corner;
 mod harness;
 mod manifests;
+mod plan;
 mod target_config;
