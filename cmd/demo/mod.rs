@@ -3,6 +3,7 @@
 //! Each controller has a scene, in a file of its own. A scene offers `play`, and `TO_TRY` for `--keep`.
 
 mod configmap_sync;
+mod package;
 mod stage;
 mod story;
 mod target_config;
@@ -20,11 +21,12 @@ use self::story::Story;
 use crate::{logging, signals};
 
 /// Commands for `kubectl`, each with what it shows.
-const TO_TRY: &[&[(&str, &str)]] = &[configmap_sync::TO_TRY, target_config::TO_TRY];
+const TO_TRY: &[&[(&str, &str)]] = &[configmap_sync::TO_TRY, target_config::TO_TRY, package::TO_TRY];
 
 async fn play(story: &Story, stage: &Stage) -> anyhow::Result<()> {
     configmap_sync::play(story, stage).await?;
-    target_config::play(story, stage).await
+    target_config::play(story, stage).await?;
+    package::play(story, stage).await
 }
 
 #[derive(clap::Args)]
@@ -82,6 +84,10 @@ async fn set_up(story: &Story, keep: bool) -> anyhow::Result<(TestEnv, Manager)>
     env.install_crds(ControllerName::ALL.iter().flat_map(|controller| controller.crds())).await?;
     Stage::new(&env)?.namespaces(&[SYSTEM_NAMESPACE]).await?;
     story.done("Install Trimtab's CRDs", "the server knows our kinds", began.elapsed());
+
+    let began = Instant::now();
+    package::install_istio_kinds(&env).await?;
+    story.done("Define two of Istio's kinds", "stand-ins; no Istio runs", began.elapsed());
 
     let mut manager = Manager::new(env.client().await, manager::Settings::default())?;
     for controller in ControllerName::ALL {

@@ -5,7 +5,7 @@ use anyhow::Context;
 use kube_client::discovery::{Scope, pinned_kind};
 use kube_client::{Api, Client};
 use kube_core::params::{Patch, PatchParams};
-use kube_core::{ClusterResourceScope, DynamicObject, GroupVersionKind, NamespaceResourceScope, Resource};
+use kube_core::{ApiResource, ClusterResourceScope, DynamicObject, GroupVersionKind, NamespaceResourceScope, Resource};
 use serde_json::{Value, json};
 use trimtab::testenv::TestEnv;
 
@@ -24,6 +24,12 @@ impl Stage {
 
     pub(super) fn cluster_api<K: Resource<DynamicType = (), Scope = ClusterResourceScope>>(&self) -> Api<K> {
         Api::all(self.client.clone())
+    }
+
+    /// For a kind that has no Rust type here.
+    pub(super) fn api_of(&self, group: &str, version: &str, kind: &str, namespace: &str) -> Api<DynamicObject> {
+        let resource = ApiResource::from_gvk(&GroupVersionKind::gvk(group, version, kind));
+        Api::namespaced_with(self.client.clone(), namespace, &resource)
     }
 
     pub(super) async fn namespaces(&self, names: &[&str]) -> anyhow::Result<()> {

@@ -73,7 +73,10 @@ async fn demo_passes_touches_no_other_cluster_and_leaves_nothing() {
     let demo = Process::spawn(command.env_remove("NO_PROXY").env_remove("no_proxy"));
 
     assert_eq!(demo.exited().await.code(), Some(0));
-    assert_says(&demo.stdout(), &["copied to qat", "it is repaired", "the taint returns", " ms\n", "steps held"]);
+    assert_says(
+        &demo.stdout(),
+        &["copied to qat", "it is repaired", "the taint returns", "policy follows", " ms\n", "steps held"],
+    );
     assert_eq!(demo.logs(), "");
     assert!(is_swept(&files));
     decoy.set_nonblocking(true).unwrap();
@@ -95,7 +98,10 @@ async fn kept_demo_prints_commands_that_work_and_ends_with_0_on_ctrl_c() {
         let script = commands.collect::<Vec<_>>().join("\n");
         let output = Command::new("sh").args(["-ec", &script]).env("HOME", files.path("")).output().unwrap();
         assert!(output.status.success(), "{output:?}");
-        assert_says(&String::from_utf8_lossy(&output.stdout), &["dev-to-qat", "team-a", "data-team", "worker-2"]);
+        assert_says(
+            &String::from_utf8_lossy(&output.stdout),
+            &["dev-to-qat", "team-a", "data-team", "worker-2", "buy.uds.dev"],
+        );
     } else {
         skip_without("kubectl");
     }
