@@ -11,7 +11,8 @@ mod fleet;
 mod harness;
 mod load;
 mod node_config;
-mod node_repairs;
+mod package;
+mod repairs;
 mod report;
 mod usage;
 
@@ -23,6 +24,7 @@ const SCENARIOS: &[(&str, Scenario)] = &[
     ("configmap-memory", || Box::pin(configmap_memory::run())),
     ("configmap-fan-out", || Box::pin(configmap_fan_out::run())),
     ("node-config", || Box::pin(node_config::run())),
+    ("package", || Box::pin(package::run())),
 ];
 
 #[tokio::main]

@@ -6,17 +6,21 @@ use std::time::{Duration, Instant};
 
 use futures_util::{FutureExt, StreamExt, stream};
 use k8s_openapi::api::core::v1::Node;
+use kube_client::Api;
+use kube_core::ObjectMeta;
+use kube_core::params::{self, PatchParams, WatchParams};
 use serde_json::{Value, json};
 use trimtab::client::{Client, Patch};
 use trimtab::testenv::eventually;
 use trimtab::{Metadata, ObjectKey, condition};
 use trimtab_controllers::target_config::NodeConfig;
 
+use crate::fleet::{self, MANAGED, PROBED};
 use crate::harness::{Cluster, Operator};
 use crate::load::{create_all, operator, scaled};
+use crate::repairs::{self, Repair, Returns};
 use crate::report::{against, figure};
-use crate::usage::{Usage, cpu_time, peak_memory, quiet};
-use crate::{fleet, node_repairs};
+use crate::usage::{Usage, cpu_time, quiet, report_cpu_ratio, report_memory};
 
 const MEMORY_MIB: f64 = 60.0;
 /// Removals are this far apart, so that each is normally repaired before the next and the server stays idle.
@@ -30,16 +34,10 @@ pub(crate) async fn run() {
     let tenth = scaled(500);
     let small = Site::start(tenth).await.cpu;
     let Site { cluster, client, operator: first, count, cpu } = Site::start(tenth * 10).await;
-    let ratio = cpu.div_duration_f64(small);
-    against(
-        &format!("CPU time at {count} Nodes over that at {tenth}"),
-        format!("{ratio:.1}"),
-        "at most 12",
-        ratio <= 12.0,
-    );
+    report_cpu_ratio(&format!("CPU time at {count} Nodes over that at {tenth}"), cpu, small);
 
-    let repairs = node_repairs::measure(&cluster, scaled(300), IDLE_PACE, pending::<()>()).await;
-    node_repairs::report("idle", &repairs, Duration::from_millis(50));
+    let repairs = remove_labels(&cluster, scaled(300), IDLE_PACE, pending::<()>()).await;
+    repairs::report("idle", &repairs, Duration::from_millis(50));
     quiet(&first).await;
 
     let roll_out = async {
@@ -49,20 +47,20 @@ pub(crate) async fn run() {
         (start, Instant::now())
     };
     let roll_out = roll_out.shared();
-    let repairs = node_repairs::measure(&cluster, tenth, ROLL_OUT_PACE, roll_out.clone());
+    let repairs = remove_labels(&cluster, tenth, ROLL_OUT_PACE, roll_out.clone());
     let (mut repairs, (start, end)) = tokio::join!(repairs, roll_out);
     repairs.retain(|repair| repair.replied + STATUS_LAG < end);
     figure("roll-out: time until reported", format!("{:.2?}", end - start));
-    node_repairs::report("roll-out", &repairs, Duration::from_millis(500));
+    repairs::report("roll-out", &repairs, Duration::from_millis(500));
     quiet(&first).await;
-    report_memory("peak memory through all of that", &first);
+    report_memory("peak memory through all of that", &first, MEMORY_MIB);
     first.stop().await;
 
     let second = operator(&cluster, "node-config").await;
     quiet(&second).await;
     let writes = second.writes(&cluster).len();
     against("restart: writes of any kind", writes, "0", writes == 0);
-    report_memory("restart: peak memory", &second);
+    report_memory("restart: peak memory", &second, MEMORY_MIB);
 }
 
 /// A cluster whose Nodes have been configured and have each sent a heartbeat.
@@ -124,7 +122,12 @@ async fn in_sync(client: &Client, name: &str) -> usize {
     eventually(&format!("{name} to be Ready"), read).await
 }
 
-fn report_memory(what: &str, operator: &Operator) {
-    let peak = peak_memory(operator);
-    against(what, format!("{peak:.1} MiB"), format!("under {MEMORY_MIB} MiB"), peak < MEMORY_MIB);
+/// Removes a label once from each of the first `count` Nodes, or until `end`.
+async fn remove_labels(cluster: &Cluster, count: usize, every: Duration, end: impl Future) -> Vec<Repair> {
+    let nodes = Api::<Node>::all(cluster.kube());
+    let has_label = |node: &ObjectMeta| node.labels.as_ref().is_some_and(|labels| labels.contains_key(MANAGED));
+    let returns = Returns::watch(&nodes, WatchParams::default().labels(&format!("{PROBED}=true")), has_label).await;
+    let removal = params::Patch::Merge(json!({"metadata": {"labels": {MANAGED: null}}}));
+    let remove = async |name: &str| drop(nodes.patch_metadata(name, &PatchParams::default(), &removal).await.unwrap());
+    returns.time((0..count).map(fleet::name), every, end, remove).await
 }

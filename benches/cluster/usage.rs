@@ -7,6 +7,7 @@ use std::time::{Duration, Instant};
 use trimtab::testenv::{Request, eventually};
 
 use crate::harness::{Cluster, Operator};
+use crate::report::against;
 
 /// The largest resident set so far, in MiB.
 pub(crate) fn peak_memory(operator: &Operator) -> f64 {
@@ -21,6 +22,17 @@ pub(crate) fn cpu_time(operator: &Operator) -> Duration {
     let after_name = stat.rsplit_once(") ").unwrap().1;
     let ticks: u64 = after_name.split(' ').skip(11).take(2).map(|field| field.parse::<u64>().unwrap()).sum();
     Duration::from_millis(ticks * 10)
+}
+
+pub(crate) fn report_memory(what: &str, operator: &Operator, limit_mib: f64) {
+    let peak = peak_memory(operator);
+    against(what, format!("{peak:.1} MiB"), format!("under {limit_mib} MiB"), peak < limit_mib);
+}
+
+/// Ten times the work may take a little more than ten times the CPU time.
+pub(crate) fn report_cpu_ratio(what: &str, whole: Duration, tenth: Duration) {
+    let ratio = whole.div_duration_f64(tenth);
+    against(what, format!("{ratio:.1}"), "at most 12", ratio <= 12.0);
 }
 
 fn proc_file(operator: &Operator, name: &str) -> String {
