@@ -205,3 +205,7 @@ pub(super) fn crd() -> CustomResourceDefinition {
     }
     crd
 }
+
+#[cfg(test)]
+#[path = "api_tests.rs"]
+mod tests;

@@ -66,7 +66,8 @@ pub(super) const EXPOSE: &[Constraint<Expose>] = &[
         field: "",
         message: "advancedHTTP.directResponse excludes service, selector, port and targetPort",
         cel: "!has(self.advancedHTTP) || !has(self.advancedHTTP.directResponse) || \
-              !(has(self.service) || has(self.selector) || has(self.podLabels) || has(self.port) || has(self.targetPort))",
+              !(has(self.service) || has(self.selector) || has(self.podLabels) || has(self.port) || \
+              has(self.targetPort))",
         holds: |it| {
             !it.has_http("directResponse")
                 || !(it.service.is_some() || it.has_selector() || it.port.is_some() || it.target_port.is_some())

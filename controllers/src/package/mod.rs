@@ -4,9 +4,15 @@
 //! does the same for the namespace's labels. All three are pure; `reconcile` makes the writes.
 
 mod api;
+#[cfg(test)]
+mod arbitrary;
 mod cluster;
 mod constraint;
 mod enrol;
+#[cfg(test)]
+mod evaluator;
+#[cfg(test)]
+mod fixture;
 mod http;
 mod name;
 mod object;

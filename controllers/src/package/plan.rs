@@ -109,7 +109,7 @@ impl<'a> Planner<'a> {
         }
         if self.lacks_tunnel {
             let reason = format_args!(
-                "the cluster does not serve AuthorizationPolicy, so the mesh's port {TUNNEL_PORT} is not added to any rule"
+                "the cluster does not serve AuthorizationPolicy, so no rule gets the mesh's port {TUNNEL_PORT}"
             );
             self.report("spec.network", reason);
         }
@@ -171,7 +171,8 @@ impl<'a> Planner<'a> {
         let packages = self.facts.siblings.iter().map(Arc::as_ref).chain([self.package]);
         let asker = packages.filter(|it| it.wants_login_for(traffic.selector.as_ref())).map(Object::name).min()?;
         Some(format!(
-            "withheld: it could reach pods for which Package {asker} has an enableAuthserviceSelector, and no login is provided"
+            "withheld: it could reach pods for which Package {asker} has an enableAuthserviceSelector, \
+             and no login is provided"
         ))
     }
 
@@ -189,3 +190,11 @@ impl<'a> Planner<'a> {
         complete
     }
 }
+
+#[cfg(test)]
+#[path = "plan_tests.rs"]
+mod tests;
+
+#[cfg(test)]
+#[path = "plan_properties.rs"]
+mod properties;

@@ -1,7 +1,7 @@
 //! NetworkPolicies, and their twins.
 //!
 //! Mesh traffic travels through one tunnel port, behind which every port of a pod can be reached. A NetworkPolicy must
-//! open that port, so each Ingress policy has an AuthorizationPolicy, its twin, with which Istio enforces the real ones.
+//! open that port, so each Ingress policy has an AuthorizationPolicy, its twin, which enforces the real ports.
 
 use serde_json::{Value, json};
 
@@ -167,3 +167,7 @@ impl Traffic {
 pub(super) fn joined_values(labels: &Labels) -> String {
     Vec::from_iter(labels.values().map(String::as_str)).join("-")
 }
+
+#[cfg(test)]
+#[path = "policy_tests.rs"]
+mod tests;

@@ -95,3 +95,7 @@ impl Route {
         format!("{host}-{port}-{service}-{}", matches.join("-"))
     }
 }
+
+#[cfg(test)]
+#[path = "route_tests.rs"]
+mod tests;

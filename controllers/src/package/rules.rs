@@ -268,3 +268,7 @@ fn has_content(value: &Value) -> bool {
         _ => true,
     }
 }
+
+#[cfg(test)]
+#[path = "rules_tests.rs"]
+mod tests;
