@@ -26,7 +26,8 @@ pub(super) fn parse(text: &str) -> Vec<Parsed> {
                         return documents;
                     }
                 }
-                let line = cursor.line + error.line().saturating_sub(1);
+                // Column 0 stands for the line break before that line.
+                let line = cursor.line + error.line().saturating_sub(if error.column() == 0 { 2 } else { 1 });
                 documents.push(Err(fault(line, &error)));
                 cursor.skip_to_object(line);
             }
@@ -61,6 +62,7 @@ fn fault(line: usize, error: &serde_json::Error) -> Fault {
     let message = error.to_string();
     match message.rsplit_once(" at line ").map_or(&*message, |(cause, _)| cause) {
         "recursion limit exceeded" => Fault::too_deep(line),
+        cause if error.column() == 0 => Fault::new(line, format_args!("invalid JSON at the line's end: {cause}")),
         cause => Fault::new(line, format_args!("invalid JSON at column {}: {cause}", error.column())),
     }
 }

@@ -74,6 +74,9 @@ fn check_values(metadata: &ObjectMeta, is_namespaced: bool) -> Vec<FieldError> {
         Err(error) => errors.push(error),
     };
     check(Syntax::DnsSubdomain, "metadata.name", metadata.name.as_deref().unwrap_or_default());
+    if let Some(prefix) = metadata.generate_name.as_deref().filter(|it| !it.is_empty()) {
+        check(Syntax::DnsSubdomain, "metadata.generateName", prefix.trim_end_matches('-'));
+    }
     if let Some(namespace) = metadata.namespace.as_deref().filter(|it| is_namespaced && !it.is_empty()) {
         check(Syntax::DnsLabel, "metadata.namespace", namespace);
     }

@@ -4,9 +4,14 @@
 //! the first mistake. Messages quote names and keys from the files, so whoever prints them must escape them.
 
 mod admit;
+#[cfg(test)]
+mod admit_tests;
+mod dialect;
 mod files;
 mod json;
 mod metadata;
+#[cfg(test)]
+mod read_tests;
 mod scalar;
 mod schema;
 mod template;
@@ -48,12 +53,12 @@ pub(super) struct Document {
 pub(super) struct Origin {
     file: Arc<str>,
     line: Option<usize>,
-    items: Vec<usize>,
+    item: Option<usize>,
 }
 
 impl Origin {
     fn file(name: impl Display) -> Self {
-        Self { file: name.to_string().into(), line: None, items: Vec::new() }
+        Self { file: name.to_string().into(), line: None, item: None }
     }
 
     fn line(&self, line: usize) -> Self {
@@ -61,7 +66,7 @@ impl Origin {
     }
 
     fn item(&self, index: usize) -> Self {
-        Self { items: [&self.items[..], &[index]].concat(), ..self.clone() }
+        Self { item: Some(index), ..self.clone() }
     }
 }
 
@@ -71,8 +76,8 @@ impl Display for Origin {
         if let Some(line) = self.line {
             write!(f, ":{line}")?;
         }
-        for (depth, index) in self.items.iter().enumerate() {
-            write!(f, "{}items[{index}]", if depth == 0 { ' ' } else { '.' })?;
+        if let Some(index) = self.item {
+            write!(f, " items[{index}]")?;
         }
         Ok(())
     }
@@ -154,8 +159,9 @@ impl Input {
         }
         // kubectl takes anything with `items` for a list, whatever its kind.
         let items = match object.get_mut("items").map(Value::take) {
+            None if object["kind"] == "List" => return self.refuse(origin, "items: required in a List"),
             None => return self.documents.push(Document { origin, object }),
-            Some(Value::Null) => return,
+            Some(_) if origin.item.is_some() => return self.refuse(origin, "kubectl reads no List within a List"),
             Some(Value::Array(items)) => items,
             Some(other) => return self.refuse(origin, format_args!("items: {}", schema::mismatch("array", &other))),
         };

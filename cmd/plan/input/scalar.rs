@@ -44,7 +44,7 @@ impl Scalar {
     }
 
     fn numeric(text: &str) -> Option<Self> {
-        if !text.starts_with(|c: char| c.is_ascii_digit() || matches!(c, '+' | '-' | '.')) {
+        if !text.starts_with(|c: char| c.is_ascii_digit() || matches!(c, '+' | '-' | '.')) || text.starts_with("._") {
             return None;
         }
         let text = text.replace('_', "").to_ascii_lowercase();

@@ -13,6 +13,9 @@ use trimtab::validation::FieldError;
 
 use super::template;
 
+const BASE64: &str = "^([A-Za-z0-9+/]{4})*[A-Za-z0-9+/]{2}(==|[A-Za-z0-9+/][A-Za-z0-9+/=])$";
+const DATE_TIME: &str = r"^(?-u)[\d-]{10}[Tt]([01]\d|2[0-3])(:[0-5]\d){2}([.,]\d+)?([Zz]|[+-]\d\d:\d\d)$";
+
 pub(super) fn check(root: &JSONSchemaProps, value: &Value) -> Vec<FieldError> {
     let mut checker = Checker::default();
     checker.value(root, value, "");
@@ -143,16 +146,21 @@ impl<'a> Checker<'a> {
 
     fn string(&mut self, node: &'a JSONSchemaProps, text: &str, path: &str) {
         self.count(text.chars().count(), [node.min_length, node.max_length], "characters", path);
-        let Some(pattern) = node.pattern.as_deref() else { return };
-        if !self
-            .patterns
-            .entry(pattern)
-            .or_insert_with(|| Regex::new(pattern))
-            .as_ref()
-            .is_ok_and(|it| it.is_match(text))
-        {
+        if let Some(pattern) = node.pattern.as_deref().filter(|pattern| !self.matches(pattern, text)) {
             self.refuse(path, format_args!("must match {pattern}"));
         }
+        let has_date = || text.get(..10).is_some_and(|date| date.parse::<jiff::civil::Date>().is_ok());
+        match node.format.as_deref() {
+            Some("byte") if !self.matches(BASE64, text) => self.refuse(path, "must be base64"),
+            Some("date-time") if !(self.matches(DATE_TIME, text) && has_date()) => {
+                self.refuse(path, "must be a time such as 2025-01-31T12:00:00Z");
+            }
+            _ => {}
+        }
+    }
+
+    fn matches(&mut self, pattern: &'a str, text: &str) -> bool {
+        self.patterns.entry(pattern).or_insert_with(|| Regex::new(pattern)).as_ref().is_ok_and(|it| it.is_match(text))
     }
 
     fn list(&mut self, node: &'a JSONSchemaProps, items: &[Value], path: &str) {

@@ -9,6 +9,7 @@ use std::rc::Rc;
 use serde_json::{Map, Value};
 use serde_saphyr::granit_parser::{ErrorKind, Event, Options, Parser, ScalarStyle, ScanError};
 
+use super::dialect::Dialect;
 use super::scalar::Scalar;
 use super::{Fault, MAX_ALIAS_BYTES, MAX_DEPTH, MIB};
 
@@ -44,12 +45,15 @@ struct Open {
 pub(super) fn parse(text: &str, alias_budget: &mut usize) -> Result<Option<(usize, Value)>, Fault> {
     let mut options = Options::default();
     options.set_emit_comments(false);
+    options.emit_anchor_events = true;
+    let mut dialect = Dialect::new(text);
     let mut open = Vec::<Open>::new();
     let mut anchors = HashMap::<usize, Rc<Node>>::new();
     let mut root = None;
     let mut aliased = 0;
     for event in Parser::new_from_str_with_options(text, options) {
         let (event, span) = event.map_err(syntax_fault)?;
+        dialect.check(&event, span)?;
         let line = span.start.line();
         if root.is_some() && event.is_node() {
             return Err(Fault::new(line, "kubectl would ignore this document; put a line with only `---` before it"));
