@@ -81,6 +81,10 @@ pub(super) fn present_mode(namespace: &NamespaceMeta) -> Option<MeshMode> {
     read(namespace).ok().and_then(|record| record.mode).or_else(|| mode_of(namespace.labels()))
 }
 
+pub(super) fn owes_restart(namespace: &NamespaceMeta) -> bool {
+    read(namespace).is_ok_and(|record| record.restart.is_some())
+}
+
 pub(super) fn plan(
     namespace: &NamespaceMeta,
     roster: &Roster,

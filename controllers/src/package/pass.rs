@@ -124,9 +124,10 @@ fn work(
     for generated in &objects {
         let existing = existing(generated.output, &generated.name).ok().flatten();
         let wanted = object::build(package, generated, existing.as_deref());
-        let is_due = existing.as_ref().is_none_or(|existing| {
-            work.invalid.is_none() && !existing.is_deleting() && !object::differences(existing, &wanted).is_empty()
-        });
+        // One that a finalizer keeps from going is still in force, and is kept right like any other.
+        let is_due = existing
+            .as_ref()
+            .is_none_or(|existing| work.invalid.is_none() && !object::differences(existing, &wanted).is_empty());
         let key = ObjectKey::namespaced(namespace, &generated.name);
         work.writes.extend(is_due.then_some(Write { output: generated.output, key, existing, wanted }));
     }

@@ -8,6 +8,7 @@ use dashmap::DashMap;
 use jiff::Timestamp;
 use k8s_openapi::api::discovery::v1::EndpointSlice;
 use k8s_openapi::api::events::v1::Event;
+use serde_json::json;
 use tokio::time::Instant;
 use trimtab::client::{self, Patch};
 use trimtab::controller::{Action, Context, Error, LOW_PRIORITY, Reconciler};
@@ -21,7 +22,7 @@ use super::pass::{self, FINALIZER, Job, Pass};
 use super::report::{self, Failures, READY};
 use super::restart::{self, Progress};
 use super::view::PackageView;
-use super::write::{self, Failure};
+use super::write::{self, Failure, Repairs};
 
 /// If a write is undone while the watch is down, the cache never changes and no event comes. So look once more.
 const SECOND_LOOK: Duration = Duration::from_secs(1);
@@ -32,6 +33,7 @@ pub(super) struct PackageReconciler {
     pub cluster: Arc<Cluster>,
     pub istiod: Store<EndpointSlice>,
     pub memory: DashMap<String, Memory>,
+    pub repairs: Repairs,
 }
 
 /// What a namespace's last pass left for the next, by Package UID.
@@ -140,7 +142,7 @@ impl Run<'_> {
                     }
                 }
                 self.wrote |= !work.writes.is_empty();
-                write::apply(self.ctx, work).await
+                write::apply(self.ctx, &self.reconciler.repairs, work).await
             }
         }
     }
@@ -149,7 +151,7 @@ impl Run<'_> {
     async fn note(&self, package: &mut Arc<PackageView>, status: &PackageStatus) -> Result<(), Failure> {
         match self.ctx.api::<PackageView>().set_status(&**package, package.status.as_ref(), status).await {
             Ok(Some(stored)) => *package = Arc::new(stored),
-            Err(error) if error.is_conflict() || error.is_not_found() => return Err(Failure::Behind),
+            Err(error) if error.is_conflict() || error.is_not_found() => return Err(Failure::Raced(error)),
             Ok(None) | Err(_) => {}
         }
         Ok(())
@@ -158,8 +160,18 @@ impl Run<'_> {
     async fn relabel(&mut self, namespace: &mut Arc<NamespaceMeta>, enrolment: &Enrolment) -> Result<(), Failure> {
         let Some(patch) = enrolment.patch(namespace) else { return Ok(()) };
         self.wrote = true;
-        let stored = self.ctx.api::<NamespaceMeta>().patch(&namespace.key(), Patch::merge(patch)).await;
-        *namespace = Arc::new(stored.map_err(|error| Failure::new("update the namespace", error))?);
+        let (api, key) = (self.ctx.api::<NamespaceMeta>(), namespace.key());
+        // A Package that comes, goes or switches changes an annotation too.
+        let is_repair = patch["metadata"].get("annotations").is_none();
+        let update = async {
+            api.patch(&key, Patch::merge(patch)).await.map_err(|error| Failure::new("update the namespace", error))
+        };
+        let stored = if is_repair {
+            self.reconciler.repairs.pace("the namespace's mesh labels", json!(namespace.uid()), update).await
+        } else {
+            update.await
+        };
+        *namespace = Arc::new(stored?);
         tracing::info!("updated the namespace's place in the mesh");
         Ok(())
     }

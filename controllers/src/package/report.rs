@@ -58,6 +58,8 @@ pub(super) fn has_seen(package: &PackageView) -> bool {
 /// The stored status in another phase.
 pub(super) fn in_phase(package: &PackageView, phase: Phase, message: &str, now: Timestamp) -> PackageStatus {
     let mut status = package.status.clone().unwrap_or_default();
+    // What UDS Core listed here before a hand-over is no longer kept up.
+    (status.sso_clients, status.authservice_clients, status.monitors, status.probes) = Default::default();
     let reason = match phase {
         Phase::Ready => "ReconciliationComplete".into(),
         other => format!("{other:?}"),

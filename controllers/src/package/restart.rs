@@ -84,15 +84,17 @@ pub(super) async fn step(
     restart: Restart,
     istiod_is_ready: bool,
 ) -> Result<Progress, Error> {
-    let held_up = |why| Ok(Progress { holdups: vec![why], again: Some(WHILE_REFUSED), only_unowned_are_left: false });
+    let held_up = |why, wait| Ok(Progress { holdups: vec![why], again: Some(wait), only_unowned_are_left: false });
     let pods: Vec<_> = match api.list(&Scope::namespace(namespace)).await {
         Ok(entries) => entries.iter().filter_map(|entry| entry.object().cloned()).collect(),
         Err(error) if error.is_transport() => return Err(error),
-        Err(error) => return held_up(clip(&format!("cannot list the pods to restart: {error}"), 256)),
+        Err(error) => return held_up(clip(&format!("cannot list the pods to restart: {error}"), 256), WHILE_REFUSED),
     };
     let Evictions { now, stopping, unowned } = evictions(&pods, restart);
     if restart.sidecar && !istiod_is_ready && !now.is_empty() {
-        return held_up("pod restarts wait until Service istio-system/istiod has a ready endpoint".into());
+        // Its endpoints are watched, so this wait only finds pods that someone has restarted meanwhile.
+        let why = "pod restarts wait until Service istio-system/istiod has a ready endpoint";
+        return held_up(why.into(), WHILE_ONLY_PEOPLE_CAN_ACT);
     }
 
     let mut progress = Progress { only_unowned_are_left: now.is_empty() && !stopping, ..Progress::default() };

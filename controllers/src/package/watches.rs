@@ -2,16 +2,17 @@
 
 use std::num::NonZeroUsize;
 use std::sync::Arc;
-use std::sync::atomic::{AtomicBool, Ordering};
 use std::time::Duration;
 
 use dashmap::DashMap;
 use k8s_openapi::api::core::v1::Service;
 use k8s_openapi::api::discovery::v1::EndpointSlice;
+use parking_lot::Mutex;
 use trimtab::Object;
 use trimtab::controller::{Controller, Enqueue, predicate};
 use trimtab::informer::{Event, Watch};
 use trimtab::manager::Manager;
+use trimtab::store::Index;
 
 use super::cluster::{self, Cluster, KUBE_API, KUBE_NODES, Stores};
 use super::enrol::{self, NamespaceMeta};
@@ -19,11 +20,13 @@ use super::observed::{Existing, NodeAddresses};
 use super::plan::Output;
 use super::reconcile::PackageReconciler;
 use super::view::PackageView;
+use super::write::Repairs;
 use crate::{ControllerName, Error, Settings};
 
 const WORKERS: usize = 8;
 /// A change that concerns many namespaces goes after the repair of any one.
 const SWEEP_PRIORITY: i32 = -10;
+const OWED: &str = "owed";
 
 pub(crate) fn register(manager: &mut Manager, settings: &Settings) -> Result<(), Error> {
     let (packages, namespaces) = (manager.informer::<PackageView>(), manager.informer::<NamespaceMeta>());
@@ -50,7 +53,9 @@ pub(crate) fn register(manager: &mut Manager, settings: &Settings) -> Result<(),
         nodes: nodes.store(),
     };
     let cluster = Arc::new(Cluster::new(stores, settings)?);
-    let mapper = Arc::new(Mapper { cluster: cluster.clone(), had_ipv6: AtomicBool::new(false) });
+    let owed = |namespace: &NamespaceMeta| Vec::from_iter(enrol::owes_restart(namespace).then(|| OWED.into()));
+    let restarts = namespaces.store().add_index("package-restarts", owed)?;
+    let mapper = Arc::new(Mapper { cluster: cluster.clone(), restarts, had_ipv6: Mutex::new(false) });
 
     let moved = predicate::changed(|old: &NodeAddresses, new| old.addresses != new.addresses);
     let mut controller = Controller::<String>::named(ControllerName::Package.as_str())
@@ -59,17 +64,22 @@ pub(crate) fn register(manager: &mut Manager, settings: &Settings) -> Result<(),
         .on_event(nodes.filtered(moved), with(&mapper, |mapper, event, keys| mapper.addresses(KUBE_NODES, event, keys)))
         .on_event(&api_slices, with(&mapper, |mapper, event, keys| mapper.addresses(KUBE_API, event, keys)))
         .on_event(&api_service, with(&mapper, |mapper, event, keys| mapper.addresses(KUBE_API, event, keys)))
-        .reads(&istiod);
+        .on_event(&istiod, with(&mapper, |mapper, _, keys| mapper.owing_restarts(keys)));
     for informer in &outputs {
         let all = mapper.clone();
         controller = controller.on_event(informer, with(&mapper, Mapper::output));
-        controller = controller.on_served_change(informer, move |keys| all.everywhere(keys));
+        controller = controller.on_served_change(informer, move |keys| {
+            all.everywhere(keys);
+            all.owing_restarts(keys);
+        });
     }
+    let reconciler =
+        PackageReconciler { cluster, istiod: istiod.store(), memory: DashMap::new(), repairs: Repairs::default() };
     manager.add(
         controller
             .workers(settings.workers.map_or(WORKERS, NonZeroUsize::get))
             .backoff(Duration::from_millis(20), Duration::from_secs(30))
-            .reconcile(PackageReconciler { cluster, istiod: istiod.store(), memory: DashMap::new() }),
+            .reconcile(reconciler),
     );
     Ok(())
 }
@@ -86,7 +96,8 @@ fn with<K>(
 
 struct Mapper {
     cluster: Arc<Cluster>,
-    had_ipv6: AtomicBool,
+    restarts: Index<NamespaceMeta>,
+    had_ipv6: Mutex<bool>,
 }
 
 // Every Package is queued at the start, so the first lists of the other kinds need queue nothing for them.
@@ -116,12 +127,19 @@ impl Mapper {
 
     fn addresses<K: Object>(&self, remote: &str, event: &Event<K>, keys: Keys<'_, '_>) {
         // The first IPv6 address changes rules that name no address at all.
+        // Three handlers come here, so it is read under the lock, lest an old answer be stored last.
+        let mut had_ipv6 = self.had_ipv6.lock();
         let has_ipv6 = self.cluster.has_ipv6();
-        if self.had_ipv6.swap(has_ipv6, Ordering::SeqCst) != has_ipv6 {
+        if std::mem::replace(&mut *had_ipv6, has_ipv6) != has_ipv6 {
             self.everywhere(keys);
         } else if !event.is_initial() {
             self.cluster.namespaces_using(remote).into_iter().for_each(|it| keys.add_at(it, SWEEP_PRIORITY));
         }
+    }
+
+    /// These need not have a Package any more.
+    fn owing_restarts(&self, keys: Keys<'_, '_>) {
+        self.restarts.objects(OWED).iter().for_each(|it| keys.add_at(it.name().into(), SWEEP_PRIORITY));
     }
 
     fn everywhere(&self, keys: Keys<'_, '_>) {

@@ -1,12 +1,17 @@
 //! Writes one Package's objects, and only then prunes.
 
+use std::hash::{BuildHasher, RandomState};
+
 use kube_core::DynamicObject;
+use serde_json::{Value, json};
 use trimtab::Object;
 use trimtab::client::{self, Patch};
+use trimtab::contest::Contests;
 use trimtab::controller::{Context, Error};
 
 use super::object;
 use super::observed::Existing;
+use super::output::GENERATION_LABEL;
 use super::pass::{Work, Write};
 use super::plan::Output;
 
@@ -38,14 +43,37 @@ impl Failure {
     }
 }
 
+/// The recent updates, by object and content. To make the same one over and over is to fight another writer.
+#[derive(Default)]
+pub(super) struct Repairs {
+    contests: Contests<u64>,
+    hasher: RandomState,
+}
+
+impl Repairs {
+    /// Runs `update`, unless it has been undone so often that it must wait.
+    pub(super) async fn pace<T>(
+        &self,
+        what: &str,
+        content: Value,
+        update: impl Future<Output = Result<T, Failure>>,
+    ) -> Result<T, Failure> {
+        let item = self.hasher.hash_one((what, content.to_string()));
+        if self.contests.wait(&item).is_some() {
+            return Err(Failure::Refused(format!("another writer keeps changing {what}, so its repairs are slowed")));
+        }
+        update.await.inspect(|_| self.contests.repaired(item))
+    }
+}
+
 /// A refused object keeps no other from being written, unless that would open more than was declared.
-pub(super) async fn apply(ctx: &Context<String>, work: &Work) -> Result<(), Failure> {
+pub(super) async fn apply(ctx: &Context<String>, repairs: &Repairs, work: &Work) -> Result<(), Failure> {
     let (mut result, mut lacks_a_twin) = (Ok(()), false);
     for write in &work.writes {
         if lacks_a_twin && (write.needs_twin() || write.output == Output::VirtualService) {
             continue;
         }
-        if let Err(failure) = send(ctx, write).await {
+        if let Err(failure) = send(ctx, repairs, write).await {
             lacks_a_twin |= write.output == Output::AuthorizationPolicy;
             result = result.and(Err(failure));
         }
@@ -60,14 +88,21 @@ pub(super) async fn apply(ctx: &Context<String>, work: &Work) -> Result<(), Fail
     Ok(())
 }
 
-async fn send(ctx: &Context<String>, Write { output, key, existing, wanted }: &Write) -> Result<(), Failure> {
+async fn send(ctx: &Context<String>, repairs: &Repairs, write: &Write) -> Result<(), Failure> {
+    let Write { output, key, existing, wanted } = write;
     let kind = output.kind();
     let (api, what) = (ctx.api_of::<DynamicObject>(kind.clone()), format!("{} {}", kind.kind(), key.name()));
     let stored = match existing {
-        Some(existing) => match api.patch(key, Patch::json(object::patch(existing, wanted))).await {
-            Err(error) if error.is_not_found() => Err(Failure::Raced(error)),
-            stored => stored.map_err(|error| Failure::new(&format!("update {what}"), error)),
-        },
+        Some(existing) => {
+            let update = async {
+                match api.patch(key, Patch::json(object::patch(existing, wanted))).await {
+                    Err(error) if error.is_not_found() => Err(Failure::Raced(error)),
+                    stored => stored.map_err(|error| Failure::new(&format!("update {what}"), error)),
+                }
+            };
+            let content = json!([existing.uid(), wanted["metadata"]["labels"][GENERATION_LABEL], wanted["spec"]]);
+            repairs.pace(&what, content, update).await
+        }
         None => {
             let object = serde_json::from_value(wanted.clone()).map_err(|error| Failure::Refused(error.to_string()))?;
             api.create(&object).await.map_err(|error| Failure::new(&format!("create {what}"), error))
