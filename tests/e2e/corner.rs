@@ -2,8 +2,9 @@ use std::sync::atomic::{AtomicUsize, Ordering};
 
 use k8s_openapi::api::events::v1::Event;
 use kube_core::DynamicObject;
-use serde_json::Value;
-use trimtab::client::{Client, Error, Patch};
+use parking_lot::Mutex;
+use serde_json::{Value, json};
+use trimtab::client::{Api, Client, Error, Patch};
 use trimtab::testenv::eventually;
 use trimtab::{Kind, ObjectKey, Scope};
 
@@ -18,6 +19,8 @@ pub(crate) struct Corner {
     pub client: Client,
     prefix: String,
     operator: Option<&'static Operator>,
+    /// Shown if a wait fails.
+    last_seen: Mutex<Value>,
 }
 
 impl Corner {
@@ -25,7 +28,13 @@ impl Corner {
     pub(crate) async fn new(cluster: &'static Cluster, operator: Option<&'static Operator>) -> Self {
         static CORNERS: AtomicUsize = AtomicUsize::new(0);
         let prefix = format!("t{}-", CORNERS.fetch_add(1, Ordering::Relaxed));
-        Self { cluster, client: Client::from_config(cluster.config()).await.unwrap(), prefix, operator }
+        Self {
+            cluster,
+            client: Client::from_config(cluster.config()).await.unwrap(),
+            prefix,
+            operator,
+            last_seen: Mutex::default(),
+        }
     }
 
     pub(crate) fn expand(&self, text: &str) -> String {
@@ -52,6 +61,22 @@ impl Corner {
         self.client.api_of::<DynamicObject>(kind).patch(&key, Patch::apply(object)).await.map(drop)
     }
 
+    /// Waits until an object, which is null while there is none, passes `holds`.
+    pub(crate) async fn until(
+        &self,
+        api: &Api<DynamicObject>,
+        key: &str,
+        what: &str,
+        holds: impl Fn(&Value) -> bool,
+    ) -> Value {
+        eventually(&self.expand(&format!("{key} {what}")), || async {
+            let object = json!(api.get(&self.key(key)).await.unwrap());
+            self.last_seen.lock().clone_from(&object);
+            Some(object).filter(&holds)
+        })
+        .await
+    }
+
     /// The events about an object so far.
     pub(crate) async fn events(&self, key: &str) -> Vec<Event> {
         let key = self.key(key);
@@ -72,7 +97,11 @@ impl Corner {
 
 impl Drop for Corner {
     fn drop(&mut self) {
-        if let Some(operator) = self.operator.filter(|_| std::thread::panicking()) {
+        if !std::thread::panicking() {
+            return;
+        }
+        eprintln!("Last seen while waiting: {}", self.last_seen.lock());
+        if let Some(operator) = self.operator {
             operator.logs().lines().filter(|line| line.contains(&self.prefix)).for_each(|line| eprintln!("{line}"));
         }
     }

@@ -5,5 +5,7 @@ mod configmap_sync;
 mod corner;
 mod harness;
 mod manifests;
+mod package;
 mod plan;
+mod status;
 mod target_config;

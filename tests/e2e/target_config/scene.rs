@@ -4,7 +4,6 @@ use std::ops::Deref;
 
 use k8s_openapi::api::core::v1::{Namespace, Node};
 use kube_core::DynamicObject;
-use parking_lot::Mutex;
 use serde_json::{Value, json};
 use tokio::sync::OnceCell;
 use trimtab::client::{Api, Error, Patch};
@@ -14,6 +13,7 @@ use trimtab_controllers::target_config::{NamespaceConfig, NodeConfig};
 
 use crate::corner::Corner;
 use crate::harness::{Cluster, Launch, Operator};
+pub(super) use crate::status::{condition, message, text};
 
 /// Selects the targets of this scene.
 pub(super) const HERE: &str = "selector: {matchLabels: {scene: $s}}";
@@ -66,8 +66,6 @@ pub(super) struct Scene {
     pub of: Of,
     pub targets: Api<DynamicObject>,
     pub configs: Api<DynamicObject>,
-    /// Shown if a wait fails.
-    last_seen: Mutex<Value>,
 }
 
 impl Scene {
@@ -86,7 +84,7 @@ impl Scene {
 
     pub(super) fn within(corner: Corner, of: Of) -> Self {
         let (targets, configs) = (corner.client.api_of(of.kinds().0), corner.client.api_of(of.kinds().1));
-        Self { corner, of, targets, configs, last_seen: Mutex::default() }
+        Self { corner, of, targets, configs }
     }
 
     pub(super) async fn launch(&self) -> Launch {
@@ -138,15 +136,6 @@ impl Scene {
     /// Null if there is no such config.
     pub(super) async fn get_config(&self, name: &str) -> Value {
         json!(self.configs.get(&self.key(name)).await.unwrap())
-    }
-
-    async fn until(&self, api: &Api<DynamicObject>, name: &str, what: &str, holds: impl Fn(&Value) -> bool) -> Value {
-        eventually(&self.expand(&format!("{name} {what}")), || async {
-            let object = json!(api.get(&self.key(name)).await.unwrap());
-            self.last_seen.lock().clone_from(&object);
-            Some(object).filter(&holds)
-        })
-        .await
     }
 
     /// Waits until the target's [`items`] are exactly these.
@@ -270,31 +259,10 @@ pub(super) fn record(target: &Value) -> &Value {
     &target["metadata"]["annotations"][RECORD]
 }
 
-/// Null if the status has none of this type.
-pub(super) fn condition<'a>(status: &'a Value, type_: &str) -> &'a Value {
-    status["conditions"].as_array().into_iter().flatten().find(|it| it["type"] == type_).unwrap_or(&Value::Null)
-}
-
-pub(super) fn message(status: &Value) -> &str {
-    text(&condition(status, "Ready")["message"])
-}
-
-pub(super) fn text(value: &Value) -> &str {
-    value.as_str().unwrap()
-}
-
 impl Deref for Scene {
     type Target = Corner;
 
     fn deref(&self) -> &Corner {
         &self.corner
-    }
-}
-
-impl Drop for Scene {
-    fn drop(&mut self) {
-        if std::thread::panicking() {
-            eprintln!("Last seen while waiting: {}", self.last_seen.lock());
-        }
     }
 }

@@ -1,0 +1,55 @@
+//! The namespace's place in the mesh.
+
+use super::scene::{AMBIENT, SIDECAR, Scene, namespaces, packages, policies};
+
+const INJECTED: &str = "istio-injection: enabled";
+const CAPTURED: &str = "istio.io/dataplane-mode: ambient";
+
+#[tokio::test]
+async fn enrolment_is_undone_to_the_exact_earlier_labels() {
+    let cases = [
+        ("istio-injection: disabled", SIDECAR, INJECTED, "none"),
+        ("istio-injection: disabled, istio.io/dataplane-mode: none", AMBIENT, CAPTURED, "none"),
+        (INJECTED, AMBIENT, CAPTURED, "sidecar"),
+        (CAPTURED, SIDECAR, INJECTED, "ambient"),
+        (CAPTURED, "", CAPTURED, "ambient"),
+        ("istio-injection: disabled", "", INJECTED, "none"),
+    ];
+    for (earlier, network, label, state) in cases {
+        let s = Scene::new().await;
+        s.edit(namespaces(), "$ns", &format!("metadata: {{labels: {{{earlier}, team: a}}, annotations: {{note: b}}}}"))
+            .await;
+        s.settle("app", network).await;
+        let ours = format!("{label}, uds.dev/pkg-app: 'true', uds.dev/original-istio-state: {state}");
+        s.is_marked("$ns", &format!("{ours}, team: a, note: b")).await;
+        s.remove("app").await;
+        s.is_back_to(&format!("{earlier}, team: a, note: b")).await;
+    }
+}
+
+#[tokio::test]
+async fn switch_changes_labels_and_defaults_but_not_what_is_restored() {
+    let s = Scene::new().await;
+    s.edit(namespaces(), "$ns", "metadata: {labels: {istio-injection: disabled}}").await;
+    for (network, label) in [(SIDECAR, INJECTED), (AMBIENT, CAPTURED), ("", CAPTURED)] {
+        s.settle("app", network).await;
+        s.has("app", &[]).await;
+        s.is_marked("$ns", &format!("{label}, uds.dev/pkg-app: 'true', uds.dev/original-istio-state: none")).await;
+    }
+    s.becomes(policies(), "allow-app-ingress-ambient-healthprobes", "* <- 169.254.7.127/32 on any").await;
+    s.remove("app").await;
+    s.is_back_to("istio-injection: disabled").await;
+}
+
+#[tokio::test]
+async fn package_whose_finalizer_was_stripped_is_still_cleaned_up_after() {
+    let s = Scene::new().await;
+    s.settle("app", AMBIENT).await;
+    s.refuse(namespaces()).await;
+    s.delete(packages(), "app").await;
+    s.reaches("app", "RemovalFailed").await;
+    s.edit(packages(), "app", "metadata: {finalizers: null}").await;
+    s.goes(packages(), "app").await;
+    s.relent().await;
+    s.is_back_to("").await;
+}

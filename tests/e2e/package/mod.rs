@@ -1,0 +1,16 @@
+//! UDS Packages.
+
+mod addresses;
+mod downtime;
+mod enrolment;
+mod evictions;
+mod failures;
+mod generating;
+mod istio;
+mod outline;
+mod ownership;
+mod pods;
+mod published;
+mod refusals;
+mod scene;
+mod sharing;

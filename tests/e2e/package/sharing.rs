@@ -1,0 +1,95 @@
+//! Several Packages in one namespace, or after one host.
+
+use serde_json::json;
+
+use super::scene::{AMBIENT, SIDECAR, Scene, WEB, endpoints, not_acted_on, packages, policies, routes};
+
+#[tokio::test]
+async fn oldest_package_sets_the_mode_and_each_keeps_its_own_objects() {
+    let s = Scene::new().await;
+    s.settle("old", AMBIENT).await;
+    s.next_second().await;
+    let status = s
+        .settle("new", &format!("{SIDECAR}, allow: [{{direction: Egress, description: db, remoteNamespace: data}}]"))
+        .await;
+    assert_eq!(status["meshMode"], "ambient");
+    assert!(matches!(not_acted_on(&status)[..], [field] if field.starts_with("spec.network.serviceMesh")), "{status}");
+    s.has("old", &[]).await;
+    s.has("new", &["allow-new-egress-db: * -> data/* on any"]).await;
+    let shared = "uds.dev/pkg-new: 'true', uds.dev/original-istio-state: none";
+    s.is_marked("$ns", &format!("istio.io/dataplane-mode: ambient, uds.dev/pkg-old: 'true', {shared}")).await;
+
+    s.remove("old").await;
+    let status = s.status("new", "to get its mode", |status| status["meshMode"] == "sidecar").await;
+    assert_eq!(not_acted_on(&status), [""; 0]);
+    s.has("new", &["allow-new-egress-db: * -> data/* on any"]).await;
+    s.is_marked("$ns", &format!("istio-injection: enabled, {shared}")).await;
+    s.remove("new").await;
+    s.is_back_to("").await;
+}
+
+#[tokio::test]
+async fn packages_whose_names_sanitise_alike_do_not_share_objects() {
+    let s = Scene::new().await;
+    s.package("a-b", "").await;
+    s.package("a.b", "").await;
+    for package in ["a-b", "a.b"] {
+        s.reaches(package, "Ready").await;
+    }
+    for package in ["a-b", "a.b"] {
+        assert_eq!(s.generated(package).await.len(), 5);
+    }
+    assert!(s.writes_by(s.operator()).iter().all(|it| it.resource != "networkpolicies" || it.verb == "create"));
+}
+
+#[tokio::test]
+async fn login_that_a_neighbour_asks_for_closes_what_could_reach_its_pods() {
+    let s = Scene::new().await;
+    let rule =
+        |app| format!("{{direction: Ingress, description: {app}, selector: {{app: {app}}}, remoteNamespace: data}}");
+    s.settle("app", &format!("expose: [{{host: $a, {WEB}}}], allow: [{}, {}]", rule("web"), rule("db"))).await;
+    s.put(packages(), "login", "spec: {sso: [{clientId: c, enableAuthserviceSelector: {app: web}}]}").await;
+    let status = s.status("app", "to withhold two entries", |status| not_acted_on(status).len() == 2).await;
+    assert_eq!(endpoints(&status), [""; 0]);
+    let db =
+        ["allow-app-ingress-db: app=db <- data/* on any", "protect-app-ingress-db: app=db <- namespaces data on any"];
+    s.has("app", &db).await;
+
+    s.remove("login").await;
+    s.status("app", "to withhold nothing", |status| not_acted_on(status).is_empty()).await;
+    assert_eq!(s.declared("app").await.len(), 7);
+}
+
+#[tokio::test]
+async fn host_belongs_to_the_namespace_of_the_oldest_package_that_names_it() {
+    let s = Scene::new().await;
+    let (claim, route) = (format!("expose: [{{host: $a, {WEB}}}]"), "app-tenant-$a-80-web");
+    s.settle("app", &claim).await;
+    s.next_second().await;
+    // It sorts before `$ns`, so only age can explain the outcome.
+    s.namespace("$late").await;
+    let both = format!("expose: [{{host: $a, {WEB}}}, {{host: $a, gateway: edge, {WEB}}}, {{host: '*', {WEB}}}]");
+    let status = s.settle("$late/app", &both).await;
+    let mut withheld = not_acted_on(&status);
+    withheld.sort_unstable();
+    assert!(matches!(withheld[..], [a, b] if a.contains("expose[0]") && b.contains("expose[2]")), "{status}");
+    let routes_of_late = async || json!(s.owned(routes(), "$late/app").await.into_keys().collect::<Vec<_>>());
+    let only_edge = json!([s.expand("app-edge-$a-80-web")]);
+    assert_eq!(routes_of_late().await, only_edge);
+    assert!(s.get(policies(), "$late/allow-app-ingress-80-web-istio-tenant-gateway").await.is_null());
+    assert_eq!(not_acted_on(&s.settle("neighbour", &claim).await), [""; 0]);
+    s.remove("neighbour").await;
+
+    // The owner's route outlives a mistake in its Package, and so must its claim.
+    s.package("app", &format!("{claim}, typo: 1")).await;
+    s.reaches("app", "Failed").await;
+    s.another_pass("$late/app").await;
+    assert_eq!(routes_of_late().await, only_edge);
+
+    s.settle("app", "").await;
+    s.appears(routes(), &format!("$late/{route}")).await;
+    s.settle("app", &claim).await;
+    s.goes(routes(), &format!("$late/{route}")).await;
+    s.remove("app").await;
+    s.appears(routes(), &format!("$late/{route}")).await;
+}
