@@ -9,6 +9,7 @@ use kube_core::Expression;
 use trimtab::store::{self, Index, NAMESPACE_INDEX, Store};
 use trimtab::{Metadata, Object, Scope};
 
+use super::object;
 use super::observed::{Existing, NodeAddresses};
 use super::plan::Output;
 use super::settings::Settings;
@@ -102,7 +103,17 @@ impl Cluster {
         claimants.retain(|it| {
             super::plan::refused_namespace(it.namespace().unwrap_or_default(), self.own_namespace.as_deref()).is_none()
         });
+        claimants.retain(|it| it.rules.is_ok() || self.routes(it, claim));
         claimants.iter().min_by_key(|package| age(package))?.namespace().map(String::from)
+    }
+
+    /// Whether a route of the Package serves the claimed host now. An invalid Package holds no other.
+    fn routes(&self, package: &PackageView, claim: &str) -> bool {
+        let host = claim.split_once('/').map_or(claim, |(_, host)| host);
+        let routes = self.output(Output::VirtualService).in_namespace(package.namespace().unwrap_or_default());
+        routes.iter().filter(|route| object::may_prune(package, Output::VirtualService, route)).any(|route| {
+            object::spec_of(route)["hosts"][0].as_str().is_some_and(|served| served.eq_ignore_ascii_case(host))
+        })
     }
 
     pub(super) fn output(&self, output: Output) -> &Store<Existing> {

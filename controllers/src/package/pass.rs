@@ -9,7 +9,7 @@ use trimtab::validation::FieldError;
 use trimtab::{Object, ObjectKey};
 
 use super::api::{MeshMode, NotActedOn};
-use super::cluster::Cluster;
+use super::cluster::{Cluster, KUBE_API, KUBE_NODES};
 use super::enrol::{self, NamespaceMeta};
 use super::object;
 use super::observed::Existing;
@@ -120,14 +120,28 @@ fn work(
         Work { invalid: package.rules.as_ref().err().cloned(), waiting, endpoints, not_acted_on, ..Work::default() };
 
     let mut names: HashSet<_> = objects.iter().map(|it| (it.output, it.name.clone())).collect();
-    names.extend(kept.into_iter().filter(|(output, name)| existing(*output, name).is_ok_and(|it| it.is_some())));
+    // Under the same name there may be the policy of another rule, which opens who knows what.
+    let follows_addresses = |name: &str| {
+        let policy = existing(
+            Output::NetworkPolicy,
+            &name.strip_prefix("protect-").map_or(name.into(), |rest| format!("allow-{rest}")),
+        );
+        policy.is_ok_and(|it| it.is_some_and(|it| matches!(it.label("uds/generated"), Some(KUBE_API | KUBE_NODES))))
+    };
+    let is_kept = |(output, name): &(Output, String)| {
+        existing(*output, name).is_ok_and(|it| it.is_some()) && follows_addresses(name)
+    };
+    names.extend(kept.into_iter().filter(is_kept));
     for generated in &objects {
         let existing = existing(generated.output, &generated.name).ok().flatten();
         let wanted = object::build(package, generated, existing.as_deref());
         // One that a finalizer keeps from going is still in force, and is kept right like any other.
-        let is_due = existing
-            .as_ref()
-            .is_none_or(|existing| work.invalid.is_none() && !object::differences(existing, &wanted).is_empty());
+        let is_due = existing.as_ref().is_none_or(|existing| {
+            let differences = object::differences(existing, &wanted);
+            // The default-deny is the same under any spec, so a typo need not leave it open to edits.
+            let is_opened = generated.name.starts_with("deny-") && differences.contains(&"/spec");
+            if work.invalid.is_some() { is_opened } else { !differences.is_empty() }
+        });
         let key = ObjectKey::namespaced(namespace, &generated.name);
         work.writes.extend(is_due.then_some(Write { output: generated.output, key, existing, wanted }));
     }

@@ -143,6 +143,13 @@ impl<'a> Planner<'a> {
     fn expose(&mut self, path: &str, route: &Route) {
         let Facts { settings, host_owner, .. } = *self.facts;
         let host = route.host.full_name(settings);
+        let covers = |suffix: &str| {
+            [settings.domain.clone(), settings.admin_domain()].iter().any(|it| format!(".{it}").ends_with(suffix))
+        };
+        if host.to_ascii_lowercase().strip_prefix('*').is_some_and(covers) {
+            let reason = format_args!("{host} would take every host of the domain, so the entry is withheld");
+            return self.report(format_args!("{path}.host"), reason);
+        }
         if let Some(owner) = host_owner(&route.host.claim(settings)).filter(|owner| owner != self.namespace()) {
             let reason = format_args!("an older Package in namespace {owner} has {host}, so the entry is withheld");
             return self.report(format_args!("{path}.host"), reason);

@@ -223,6 +223,10 @@ impl Run<'_> {
             }
             (_, Err(failure)) => {
                 self.memory.failures.extend(known.map(|known| (uid.to_owned(), known)));
+                if matches!(failure, Failure::Unfinished) {
+                    self.ctx.enqueue(package.namespace().unwrap_or_default().into());
+                    return Ok(());
+                }
                 return Err(failure.into_error());
             }
         };

@@ -104,7 +104,7 @@ struct Mapper {
 impl Mapper {
     fn package(&self, event: &Event<PackageView>, keys: Keys<'_, '_>) {
         keys.extend(event.key().namespace().map(String::from));
-        let hosts: Vec<_> = event.objects().map(|package| package.hosts(&self.cluster.settings)).collect();
+        let hosts: Vec<_> = event.objects().map(|it| (it.hosts(&self.cluster.settings), it.rules.is_ok())).collect();
         if !event.is_initial() && !matches!(&hosts[..], [old, new] if old == new) {
             keys.extend(event.objects().flat_map(|package| self.cluster.rivals_of(package)));
         }
@@ -123,6 +123,11 @@ impl Mapper {
         let key = event.key();
         let namespace = key.namespace().filter(|it| !event.is_initial() && self.cluster.has_packages_in(it));
         keys.extend(namespace.map(String::from));
+        // An invalid Package holds a host only for as long as its route exists.
+        if let (Some(namespace), None) = (namespace, event.after()) {
+            let invalid = self.cluster.packages_in(namespace).into_iter().filter(|it| it.rules.is_err());
+            keys.extend(invalid.flat_map(|package| self.cluster.rivals_of(&package)));
+        }
     }
 
     fn addresses<K: Object>(&self, remote: &str, event: &Event<K>, keys: Keys<'_, '_>) {

@@ -23,7 +23,12 @@ pub(super) enum Failure {
     /// Something changed since it was cached. That is no news for the status.
     Raced(client::Error),
     Refused(String),
+    /// The Package has had its share of this pass.
+    Unfinished,
 }
+
+/// A namespace has one pass at a time, so a huge Package must leave room for its neighbours' repairs.
+const WRITES_PER_PASS: usize = 50;
 
 impl Failure {
     pub(super) fn new(doing: &str, error: client::Error) -> Self {
@@ -37,6 +42,7 @@ impl Failure {
     pub(super) fn into_error(self) -> Error {
         match self {
             Self::Behind => Error::msg("the Package or its namespace changed during the pass"),
+            Self::Unfinished => Error::msg("the Package has more to write"),
             Self::Raced(error) => error.into(),
             Self::Refused(message) => Error::msg(message),
         }
@@ -69,23 +75,29 @@ impl Repairs {
 /// A refused object keeps no other from being written, unless that would open more than was declared.
 pub(super) async fn apply(ctx: &Context<String>, repairs: &Repairs, work: &Work) -> Result<(), Failure> {
     let (mut result, mut lacks_a_twin) = (Ok(()), false);
+    let mut written = 0;
     for write in &work.writes {
+        if written == WRITES_PER_PASS {
+            return Err(Failure::Unfinished);
+        }
         if lacks_a_twin && (write.needs_twin() || write.output == Output::VirtualService) {
             continue;
         }
         if let Err(failure) = send(ctx, repairs, write).await {
             lacks_a_twin |= write.output == Output::AuthorizationPolicy;
             result = result.and(Err(failure));
+        } else {
+            written += 1;
         }
     }
     result?;
-    for (output, unwanted) in &work.prunes {
+    for (output, unwanted) in work.prunes.iter().take(WRITES_PER_PASS) {
         let (kind, name) = (output.kind(), unwanted.name());
         let deleted = ctx.api_of::<Existing>(kind.clone()).delete_unchanged(&**unwanted).await;
         deleted.map_err(|error| Failure::new(&format!("delete {} {name}", kind.kind()), error))?;
         tracing::info!(kind = kind.kind(), name, "deleted an object");
     }
-    Ok(())
+    if work.prunes.len() > WRITES_PER_PASS { Err(Failure::Unfinished) } else { Ok(()) }
 }
 
 async fn send(ctx: &Context<String>, repairs: &Repairs, write: &Write) -> Result<(), Failure> {

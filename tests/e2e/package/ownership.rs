@@ -173,3 +173,39 @@ async fn package_is_uds_cores_until_its_finalizer_is_removed() {
         s.is_back_to("").await;
     }
 }
+
+#[tokio::test]
+async fn invalid_package_takes_no_new_host_and_its_default_deny_is_still_repaired() {
+    let s = Scene::new().await;
+    s.settle("old", "").await;
+    s.next_second().await;
+    s.namespace("$other").await;
+    let route = format!("expose: [{{host: $shared, {WEB}}}]");
+    s.settle("$other/new", &route).await;
+    s.package("old", &format!("{route}, alow: []")).await;
+    s.reaches("old", "Failed").await;
+
+    s.edit(policies(), "deny-old-default", "spec: {ingress: [{}]}").await;
+    s.wait(policies(), "deny-old-default", "to be closed again", |it| it["spec"].get("ingress").is_none()).await;
+    let status = s.settle("$other/new", &format!("{route}, allow: []")).await;
+    assert_eq!(status["endpoints"], json!([s.expand("$shared.uds.dev")]));
+}
+
+#[tokio::test]
+async fn wildcard_over_the_whole_domain_is_withheld_however_it_is_spelt() {
+    let s = Scene::new().await;
+    let entries = ["host: '*.uds', domain: dev", "host: '*', domain: uds.dev", "host: '*.admin'", "host: '*.$team'"];
+    let status =
+        s.settle("app", &format!("expose: [{}]", entries.map(|it| format!("{{{it}, {WEB}}}")).join(", "))).await;
+    assert_eq!(status["endpoints"], json!([s.expand("*.$team.uds.dev")]));
+}
+
+#[tokio::test]
+async fn package_with_more_objects_than_one_pass_writes_gets_and_loses_them_all() {
+    let s = Scene::new().await;
+    let rules: Vec<_> = (1..=60).map(|i| format!("{{direction: Egress, remoteNamespace: n{i}}}")).collect();
+    s.settle("app", &format!("allow: [{}]", rules.join(", "))).await;
+    assert_eq!(s.owned(policies(), "app").await.len(), 64);
+    s.settle("app", "").await;
+    assert_eq!(s.owned(policies(), "app").await.len(), 4);
+}
