@@ -15,6 +15,7 @@
 //! ```
 
 pub mod configmap_sync;
+pub mod oci;
 pub mod package;
 pub mod preview;
 mod schema;
