@@ -4,7 +4,7 @@ use k8s_openapi::apiextensions_apiserver::pkg::apis::apiextensions::v1::{CustomR
 use serde_json::Value;
 use trimtab::validation::FieldError;
 
-use super::{metadata, schema, template};
+use super::{NO_BREAK_SPACE, metadata, schema, template};
 
 /// Says why `kubectl apply` would fail to create `object`, whose kind `crd` defines, and leaves it as the server would
 /// store it: with defaults, and without nulls, status or the metadata that only the server sets.
@@ -18,12 +18,14 @@ pub(in crate::plan) fn admit(crd: &CustomResourceDefinition, object: &mut Value)
             format_args!("{} is not served; use {names}", object["apiVersion"]),
         )];
     };
+    let oversize = metadata::check_size(object);
     drop_nulls(object);
     let Some(fields) = object.as_object_mut() else { return Vec::new() };
     // The schema has no say over these.
     let mut head = ["apiVersion", "kind", "metadata"].map(|name| (name, fields.remove(name).unwrap_or_default()));
     let [.., (_, meta)] = &mut head;
     let mut errors = metadata::admit(meta, crd.spec.scope == "Namespaced");
+    errors.extend(oversize);
 
     if let Some(root) = version.schema.as_ref().and_then(|it| it.open_api_v3_schema.as_ref()) {
         prune_and_default(root, object, "", &mut errors);
@@ -91,6 +93,7 @@ pub(super) fn unknown_field<'a>(path: &str, name: &str, mut known: impl Iterator
     match known.find(|known| known.eq_ignore_ascii_case(name)) {
         Some(known) => FieldError::new(path, format_args!("unknown field; it is spelt {known}")),
         None if template::is_in(name) => FieldError::new(path, template::ADVICE),
+        None if name.contains('\u{a0}') => FieldError::new(path, NO_BREAK_SPACE),
         None => FieldError::new(path, "unknown field"),
     }
 }

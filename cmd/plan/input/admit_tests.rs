@@ -124,6 +124,7 @@ fn breach_of_the_schema_names_the_field() {
     for (spec, error) in cases {
         assert_refused(&format!("spec: {{{spec}}}"), &format!("spec.{error}"));
     }
+    assert_refused("spec: {\u{a0}port: 1}", "spec.\u{a0}port: a no-break space");
     assert_refused("sepc: {}", "sepc: unknown field");
     assert_refused("status: {bogus: 1}", "status.bogus: unknown field");
     assert_refused("apiVersion: x.io/v0", r#"apiVersion: "x.io/v0" is not served; use x.io/v1"#);
@@ -131,7 +132,7 @@ fn breach_of_the_schema_names_the_field() {
 
 #[test]
 fn bad_metadata_names_the_field() {
-    let huge = format!("annotations: {{a: {}}}", "x".repeat(256 << 10));
+    let huge = format!("annotations: {{a: {}}}", "x".repeat(128 << 10));
     let cases = [
         ("lables: {}", "lables: unknown field"),
         ("namespace: a.b", "namespace: \"a.b\" must be"),
@@ -150,6 +151,12 @@ fn bad_metadata_names_the_field() {
     assert_refused("metadata: null", "metadata.name: required");
     assert_refused("metadata: {name: A}", "metadata.name: \"A\" must be");
     assert_refused("metadata: a", "metadata: must be a mapping");
+}
+
+#[test]
+fn earlier_copy_by_kubectl_does_not_count_towards_the_size() {
+    let annotation = format!("kubectl.kubernetes.io/last-applied-configuration: {}", "x".repeat(256 << 10));
+    assert_eq!(judge(&yaml(CRD), &format!("metadata: {{name: a, annotations: {{{annotation}}}}}")).1, [""; 0]);
 }
 
 #[test]

@@ -30,6 +30,10 @@ impl<'a> Dialect<'a> {
             _ if event.is_node() && !self.is_in_brackets() && self.follows_dash_and_tab(span.start) => {
                 "kubectl allows no tab after '-'"
             }
+            Event::SequenceStart(StructureStyle::Block, ..) => {
+                self.open.push(Some(self.column_of_dash(span.start)));
+                return Ok(());
+            }
             Event::SequenceStart(style, ..) | Event::MappingStart(style, ..) => {
                 self.open.push((*style == StructureStyle::Block).then(|| span.start.col()));
                 return Ok(());
@@ -59,6 +63,13 @@ impl<'a> Dialect<'a> {
         self.open.last() == Some(&None)
     }
 
+    /// The parser starts a list that is not indented under its key after the dash, and any other at the dash.
+    fn column_of_dash(&self, start: Marker) -> usize {
+        let (before, after) = start.byte_offset().and_then(|at| self.text.split_at_checked(at)).unwrap_or_default();
+        let distance = before.bytes().rev().take(start.col()).position(|byte| byte == b'-');
+        start.col() - distance.filter(|_| !after.starts_with("- ")).map_or(0, |distance| distance + 1)
+    }
+
     fn follows_dash_and_tab(&self, node: Marker) -> bool {
         let before = node.byte_offset().and_then(|end| self.text.get(..end)).unwrap_or_default();
         let content = before.trim_end_matches([' ', '\t']);
@@ -77,7 +88,7 @@ impl<'a> Dialect<'a> {
             if is_indented_by_tab && continuation.is_none_or(|column| line.len() - content.len() <= column) {
                 return Err(Fault::new(number, "kubectl allows no tab in indentation, even on a line without content"));
             }
-            continuation = continuation.filter(|_| !line.contains('#'));
+            continuation = continuation.filter(|_| line.trim().is_empty());
         }
         Ok(())
     }

@@ -20,6 +20,7 @@ const SET_BY_THE_SERVER: &[&str] = &[
     "uid",
 ];
 const OWNER_FIELDS: &[&str] = &["apiVersion", "blockOwnerDeletion", "controller", "kind", "name", "uid"];
+const LAST_APPLIED: &str = "kubectl.kubernetes.io/last-applied-configuration";
 const MAX_ANNOTATION_BYTES: usize = 256 << 10;
 
 /// Checks `metadata`, which holds no null fields, and leaves an object with only what a user can set.
@@ -45,6 +46,21 @@ pub(super) fn admit(metadata: &mut Value, is_namespaced: bool) -> Vec<FieldError
         .retain(|name, value| SET_BY_USERS.contains(&&**name) && (name != "namespace" || is_namespaced && value != ""));
     *metadata = fields.into();
     errors
+}
+
+/// kubectl copies the whole object into an annotation, in place of any earlier copy, and annotations have a limit.
+pub(super) fn check_size(object: &Value) -> Option<FieldError> {
+    let mut bytes = LAST_APPLIED.len() + object.to_string().len();
+    for (key, value) in object["metadata"]["annotations"].as_object().into_iter().flatten() {
+        if key == LAST_APPLIED {
+            bytes = bytes.saturating_sub(key.len() + value.to_string().len());
+        } else {
+            bytes += key.len() + value.as_str().map_or(0, str::len);
+        }
+    }
+    let limit = MAX_ANNOTATION_BYTES >> 10;
+    let detail = format!("must be at most {limit} KiB, with the copy of the object that `kubectl apply` adds");
+    (bytes > MAX_ANNOTATION_BYTES).then(|| FieldError::new("metadata.annotations", detail))
 }
 
 fn unknown_fields(path: &str, fields: &Map<String, Value>, known: &[&str]) -> Vec<FieldError> {
@@ -91,12 +107,6 @@ fn check_values(metadata: &ObjectMeta, is_namespaced: bool) -> Vec<FieldError> {
         check(Syntax::LabelKey, &format!("metadata.finalizers[{index}]"), finalizer);
     }
 
-    let annotation_bytes: usize =
-        metadata.annotations.iter().flatten().map(|(key, value)| key.len() + value.len()).sum();
-    if annotation_bytes > MAX_ANNOTATION_BYTES {
-        let limit = MAX_ANNOTATION_BYTES >> 10;
-        errors.push(FieldError::new("metadata.annotations", format_args!("must be at most {limit} KiB in all")));
-    }
     let owners = metadata.owner_references.as_deref().unwrap_or_default();
     for (index, owner) in owners.iter().enumerate() {
         let fields =

@@ -34,6 +34,9 @@ const MAX_DEPTH: usize = 100;
 /// The most that aliases may add to one file.
 const MAX_ALIAS_BYTES: usize = 4 * MIB;
 
+const NO_BREAK_SPACE: &str =
+    "a no-break space (U+00A0), as in text copied from a web page, stands where YAML needs a space";
+
 /// All that the files hold, in their order.
 #[derive(Debug, Default)]
 pub(super) struct Input {

@@ -144,6 +144,8 @@ fn bad_document_is_named_with_its_line_and_hides_no_other() {
         ("a: 1\n\t\nb: 1", "f:5: kubectl allows no tab"),
         ("a: '1'\n \t# c\nb: 1", "f:5: kubectl allows no tab"),
         ("a:\n-\tb", "f:5: kubectl allows no tab"),
+        ("a:\n  \t\n  b: 1", "f:5: kubectl allows no tab"),
+        ("a:\u{a0}1\nb: 1", "f:4: a no-break space"),
         ("--- text", "f:4: only a comment may follow"),
         ("text", "f:4: expected a Kubernetes object, found a string"),
         ("- a", "f:4: a bare list"),
@@ -167,6 +169,7 @@ fn bad_document_is_named_with_its_line_and_hides_no_other() {
 fn tabs_and_backslashes_that_kubectl_allows_are_allowed() {
     assert_eq!(value("\ta\tb\t# c\t"), "a\tb");
     assert_eq!(value("a\n \t"), "a");
+    assert_eq!(value("\n- a\n \t\n- b"), json!(["a", "b"]));
     assert_eq!(value("[\n \t'a',\n \t'b'\n]"), json!(["a", "b"]));
     assert_eq!(value("|\n  a\n  \tb\n  \t\nw: 1"), "a\n\tb\n\t\n");
     assert_eq!(value("|\n\n  \n  a\n  \tb"), "\n\na\n\tb\n");

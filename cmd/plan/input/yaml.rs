@@ -1,7 +1,7 @@
 //! Cuts YAML into documents where kubectl does: at lines that start with `---`, before anything is parsed. So a mistake
 //! in one document cannot reach into the next.
 
-use super::{Fault, MAX_ALIAS_BYTES, Parsed, template, tree};
+use super::{Fault, MAX_ALIAS_BYTES, NO_BREAK_SPACE, Parsed, template, tree};
 
 /// The documents of `text`, which starts at `first_line` of its file.
 pub(super) fn parse(text: &str, first_line: usize) -> Vec<Parsed> {
@@ -27,11 +27,22 @@ fn document(text: &str, first_line: usize, alias_budget: &mut usize) -> Option<P
     let in_file = |line: usize| first_line + line.saturating_sub(1);
     Some(match parsed {
         Ok((line, value)) => Ok((in_file(line), value)),
-        Err(fault) => Err(match template::first_action(text) {
-            Some(line) => Fault::new(in_file(line), template::ADVICE),
-            None => Fault { line: in_file(fault.line), ..fault },
-        }),
+        Err(fault) => {
+            let fault = likelier_cause(text, fault.line).unwrap_or(fault);
+            Err(Fault { line: in_file(fault.line), ..fault })
+        }
     })
+}
+
+/// What a parser's message about `line` would not reveal.
+fn likelier_cause(text: &str, line: usize) -> Option<Fault> {
+    if let Some(line) = template::first_action(text) {
+        return Some(Fault::new(line, template::ADVICE));
+    }
+    let mut nearby = (1..=line).zip(text.lines()).skip(line.saturating_sub(2));
+    let (line, _) = nearby
+        .find(|(_, text)| text.contains(":\u{a0}") || text.trim_start_matches([' ', '-']).starts_with('\u{a0}'))?;
+    Some(Fault::new(line, NO_BREAK_SPACE))
 }
 
 fn check_characters(text: &str) -> Result<(), Fault> {
