@@ -6,8 +6,8 @@ use std::time::Duration;
 
 use ipnet::IpNet;
 use trimtab::validation::Syntax;
-use trimtab_controllers::ControllerName;
 use trimtab_controllers::package::{self, MeshMode};
+use trimtab_controllers::{ControllerName, lb_registrar, oci};
 
 #[derive(clap::Args)]
 pub(crate) struct Controllers {
@@ -59,6 +59,31 @@ impl PackageFlags {
         (settings.domain, settings.admin_domain) = (self.domain.clone(), self.admin_domain.clone());
         settings.mesh_mode = self.mesh_mode;
         (settings.kube_api_cidrs, settings.kube_node_cidrs) = (all(&self.kube_api_cidrs), all(&self.kube_node_cidrs));
+        settings
+    }
+}
+
+#[derive(clap::Args)]
+#[command(next_help_heading = "LBRegistrars")]
+pub(crate) struct OciFlags {
+    /// Replaces the scheme and host of calls to Oracle Cloud; http only on loopback [default: the region's own]
+    #[arg(long, env = "TRIMTAB_OCI_ENDPOINT", value_name = "URL")]
+    oci_endpoint: Option<oci::Endpoint>,
+
+    /// Namespaces whose Secrets may hold API keys, separated by commas [default: the operator's]
+    #[arg(long, env = "TRIMTAB_OCI_SECRET_NAMESPACES", value_name = "NAMES", value_parser = namespaces)]
+    oci_secret_namespaces: Vec<Namespaces>,
+
+    /// How often each backend set is read again, to undo changes made by hand
+    #[arg(long, env = "TRIMTAB_OCI_DRIFT_PERIOD", value_name = "TIME", value_parser = duration, default_value = "5m")]
+    oci_drift_period: Duration,
+}
+
+impl OciFlags {
+    pub(crate) fn settings(self) -> lb_registrar::Settings {
+        let mut settings = lb_registrar::Settings::default();
+        (settings.endpoint, settings.drift_period) = (self.oci_endpoint, self.oci_drift_period);
+        settings.secret_namespaces = self.oci_secret_namespaces.into_iter().flat_map(|list| list.0).collect();
         settings
     }
 }

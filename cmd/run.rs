@@ -6,7 +6,7 @@ use std::time::Duration;
 
 use trimtab::manager::{self, Manager};
 
-use crate::flags::{self, BindAddress, Controllers, Namespaces, PackageFlags};
+use crate::flags::{self, BindAddress, Controllers, Namespaces, OciFlags, PackageFlags};
 use crate::{logging, signals};
 
 #[derive(clap::Args)]
@@ -57,6 +57,9 @@ pub(crate) struct Args {
 
     #[command(flatten)]
     package: PackageFlags,
+
+    #[command(flatten)]
+    oci: OciFlags,
 }
 
 pub(crate) async fn run(args: Args) -> anyhow::Result<()> {
@@ -80,6 +83,7 @@ pub(crate) async fn run(args: Args) -> anyhow::Result<()> {
     settings.workers = args.workers;
     settings.in_cluster = std::env::var_os("KUBERNETES_SERVICE_HOST").is_some();
     settings.package = args.package.settings();
+    settings.lb_registrar = args.oci.settings();
     for controller in args.controllers.chosen() {
         controller.register(&mut manager, &settings)?;
     }

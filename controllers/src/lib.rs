@@ -15,11 +15,13 @@
 //! ```
 
 pub mod configmap_sync;
+pub mod lb_registrar;
 pub mod oci;
 pub mod package;
 pub mod preview;
 mod schema;
 pub mod target_config;
+mod view;
 
 use std::fmt;
 use std::num::NonZeroUsize;
@@ -45,11 +47,14 @@ pub enum ControllerName {
     NamespaceConfig,
     /// See [`package`].
     Package,
+    /// See [`lb_registrar`].
+    LbRegistrar,
 }
 
 impl ControllerName {
     /// Every controller.
-    pub const ALL: &[Self] = &[Self::ConfigMapSync, Self::NodeConfig, Self::NamespaceConfig, Self::Package];
+    pub const ALL: &[Self] =
+        &[Self::ConfigMapSync, Self::NodeConfig, Self::NamespaceConfig, Self::Package, Self::LbRegistrar];
 
     /// Its name in flags, logs and metrics.
     pub const fn as_str(self) -> &'static str {
@@ -58,6 +63,7 @@ impl ControllerName {
             Self::NodeConfig => "node-config",
             Self::NamespaceConfig => "namespace-config",
             Self::Package => "package",
+            Self::LbRegistrar => "lb-registrar",
         }
     }
 
@@ -68,6 +74,7 @@ impl ControllerName {
             Self::NodeConfig => target_config::crds::<NodeView>(),
             Self::NamespaceConfig => target_config::crds::<NamespaceView>(),
             Self::Package => package::crds(),
+            Self::LbRegistrar => lb_registrar::crds(),
         }
     }
 
@@ -78,6 +85,7 @@ impl ControllerName {
             Self::NodeConfig => target_config::register::<NodeView>(manager, settings),
             Self::NamespaceConfig => target_config::register::<NamespaceView>(manager, settings),
             Self::Package => package::register(manager, settings),
+            Self::LbRegistrar => lb_registrar::register(manager, settings),
         }
     }
 }
@@ -120,6 +128,8 @@ pub struct Settings {
     pub workers: Option<NonZeroUsize>,
     /// Domains, addresses and the mesh mode, for Packages.
     pub package: package::Settings,
+    /// How LBRegistrars reach Oracle Cloud.
+    pub lb_registrar: lb_registrar::Settings,
 }
 
 impl Default for Settings {
@@ -130,11 +140,12 @@ impl Default for Settings {
             workers: None,
             in_cluster: false,
             package: package::Settings::default(),
+            lb_registrar: lb_registrar::Settings::default(),
         }
     }
 }
 
-/// Why a controller could not be registered: its caches clash with some that the manager already has.
+/// Why a controller could not be registered.
 #[derive(Debug, thiserror::Error)]
 #[non_exhaustive]
 pub enum Error {
@@ -144,4 +155,7 @@ pub enum Error {
     /// An index could not be added.
     #[error(transparent)]
     Index(#[from] trimtab::store::Error),
+    /// The client for Oracle Cloud could not be made.
+    #[error(transparent)]
+    Oci(#[from] oci::SetupError),
 }

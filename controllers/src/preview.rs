@@ -25,7 +25,7 @@ use trimtab::validation::FieldError;
 use trimtab::{Entry, Kind, Object, ObjectKey, Scope, Undecodable};
 
 use crate::target_config::{NamespaceView, NodeView};
-use crate::{ControllerName, Settings, configmap_sync, package, target_config};
+use crate::{ControllerName, Settings, configmap_sync, lb_registrar, package, target_config};
 
 /// What applying one resource would lead to.
 #[derive(Clone, Debug, Default, PartialEq)]
@@ -91,6 +91,7 @@ impl ControllerName {
             Self::NodeConfig => target_config::preview::<NodeView>(client, resources).await,
             Self::NamespaceConfig => target_config::preview::<NamespaceView>(client, resources).await,
             Self::Package => package::preview(client, settings, resources).await,
+            Self::LbRegistrar => lb_registrar::preview(client, settings, resources).await,
         }
     }
 }

@@ -4,8 +4,6 @@
 //! then `Balancer::work_request` until it ends. Each call is one attempt with a deadline. `Error::remedy` says
 //! what may follow a failure, and the caller does all the waiting.
 
-#![allow(dead_code, unused_imports)]
-
 mod backend_set;
 mod balancer;
 mod client;
@@ -22,7 +20,7 @@ pub(crate) use self::backend_set::{Backend, BackendSet, MAX_BACKENDS, Update};
 pub(crate) use self::balancer::Balancer;
 pub(crate) use self::client::Client;
 pub use self::client::SetupError;
-pub(crate) use self::credentials::{Credentials, KeyError};
+pub(crate) use self::credentials::Credentials;
 pub use self::endpoint::{Endpoint, InvalidEndpoint};
 pub(crate) use self::error::{Error, Remedy};
 pub(crate) use self::name::{BalancerKind, Ocid, Region, check_set_name};

@@ -6,25 +6,9 @@ use k8s_openapi::api::core::v1::{Node, NodeAddress, Pod};
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::ObjectMeta;
 use serde::Deserialize;
 use serde_json::value::RawValue;
-use trimtab::Object;
 
 use super::output::PACKAGE_LABEL;
-
-macro_rules! view_of {
-    ($view:ty, $of:ty) => {
-        impl Object for $view {
-            type Of = $of;
-
-            fn metadata(&self) -> &ObjectMeta {
-                &self.metadata
-            }
-
-            fn metadata_mut(&mut self) -> &mut ObjectMeta {
-                &mut self.metadata
-            }
-        }
-    };
-}
+use crate::view::view_of;
 
 /// A NetworkPolicy, AuthorizationPolicy or VirtualService. All are cached, as a name may be anyone's.
 #[derive(Debug, Deserialize)]

@@ -24,6 +24,8 @@ impl Launch {
         command.arg("run");
         command.env("TRIMTAB_METRICS_BIND_ADDRESS", metrics.address().to_string());
         command.env("TRIMTAB_HEALTH_PROBE_BIND_ADDRESS", probes.address().to_string());
+        // No test may reach Oracle, even one that forgets to name a stand-in.
+        command.env("TRIMTAB_OCI_ENDPOINT", "http://127.0.0.1:1");
         Self { command, metrics, probes, user: None }
     }
 

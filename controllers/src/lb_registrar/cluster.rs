@@ -1,0 +1,82 @@
+//! The caches that a pass reads, and the indexes into them. `trimtab plan` fills the same ones from plain lists.
+
+use std::sync::Arc;
+
+use trimtab::client::{Client, Error};
+use trimtab::store::{self, Index, Store};
+use trimtab::{Object, ObjectKey, Scope};
+
+use super::observed::{NodeView, Place, PodView, ServiceView, SliceView};
+use super::registrar::{Registrar, Target};
+
+pub(super) struct Cluster {
+    pub nodes: Store<NodeView>,
+    pub services: Store<ServiceView>,
+    pub slices: Store<SliceView>,
+    by_balancer: Index<Registrar>,
+    by_service: Index<Registrar>,
+    by_filter: Index<Registrar>,
+    slices_by_service: Index<SliceView>,
+}
+
+impl Cluster {
+    pub(super) fn new(
+        registrars: &Store<Registrar>,
+        nodes: Store<NodeView>,
+        services: Store<ServiceView>,
+        slices: Store<SliceView>,
+    ) -> Result<Self, store::Error> {
+        let services_of = |pick: fn(&Target) -> Option<&ObjectKey>| {
+            move |registrar: &Registrar| registrar.targets().iter().filter_map(pick).map(ObjectKey::to_string).collect()
+        };
+        Ok(Self {
+            by_balancer: registrars.add_index("balancer", |registrar| vec![registrar.balancer.clone()])?,
+            by_service: registrars.add_index("service", services_of(Target::service))?,
+            by_filter: registrars.add_index("filter", services_of(Target::filter))?,
+            slices_by_service: slices
+                .add_index("service", |it| it.service.iter().map(ObjectKey::to_string).collect())?,
+            nodes,
+            services,
+            slices,
+        })
+    }
+
+    /// Oldest first. One that is being deleted has no more say.
+    pub(super) fn registrars_of(&self, balancer: &str) -> Vec<Arc<Registrar>> {
+        let mut registrars = self.by_balancer.objects(balancer);
+        registrars.retain(|registrar| !registrar.is_deleting());
+        registrars.sort_by_cached_key(|it| (it.metadata().creation_timestamp.as_ref().map(|time| time.0), it.key()));
+        registrars
+    }
+
+    pub(super) fn balancers(&self) -> Vec<String> {
+        self.by_balancer.values()
+    }
+
+    pub(super) fn balancers_using(&self, service: &ObjectKey) -> Vec<String> {
+        self.by_service.objects(service.as_str()).iter().map(|it| it.balancer.clone()).collect()
+    }
+
+    pub(super) fn balancers_filtering_by(&self, service: &ObjectKey) -> Vec<String> {
+        self.by_filter.objects(service.as_str()).iter().map(|it| it.balancer.clone()).collect()
+    }
+
+    pub(super) fn slices_of(&self, service: &ObjectKey) -> Vec<Arc<SliceView>> {
+        self.slices_by_service.objects(service.as_str())
+    }
+
+    /// The pods of the target's namespace if some endpoint does not name its Node, and otherwise none.
+    pub(super) async fn pods_for(&self, client: &Client, target: &Target) -> Result<Vec<Arc<PodView>>, Error> {
+        let is_unplaced =
+            |slice: &Arc<SliceView>| slice.endpoints.iter().any(|it| matches!(it.place, Place::Unknown { .. }));
+        let service = target.filter().filter(|service| self.slices_of(service).iter().any(is_unplaced));
+        let Some(namespace) = service.and_then(ObjectKey::namespace) else { return Ok(Vec::new()) };
+        let entries = client.api::<PodView>().list(&Scope::namespace(namespace)).await?;
+        Ok(entries.into_iter().map(trimtab::Entry::into_result).collect::<Result<_, _>>()?)
+    }
+}
+
+/// The oldest registrar with a claim to `set`, if that is not `registrar`. `all` is oldest first.
+pub(super) fn rival<'a>(all: &'a [Arc<Registrar>], registrar: &Registrar, set: &str) -> Option<&'a str> {
+    all.iter().find(|it| it.claims(set)).map(|it| it.name()).filter(|name| *name != registrar.name())
+}

@@ -1,0 +1,103 @@
+//! [`LBRegistrar`]: the backend sets of Oracle Cloud load balancers, kept equal to the cluster's Nodes.
+//!
+//! A *target* is one backend set, with the port, weight and filter that a registrar asks for. `plan` says which
+//! backends it wants, `set` compares those with OCI, and `flight` follows a change until its work request ends.
+
+mod access;
+mod api;
+mod cluster;
+mod flight;
+mod memory;
+mod observed;
+mod plan;
+mod preview;
+mod reconcile;
+mod registrar;
+mod report;
+mod set;
+
+use std::num::NonZeroUsize;
+use std::sync::Arc;
+use std::time::Duration;
+
+use k8s_openapi::apiextensions_apiserver::pkg::apis::apiextensions::v1::CustomResourceDefinition;
+use kube_core::CustomResourceExt;
+use trimtab::controller::{Controller, predicate};
+use trimtab::informer::Event;
+use trimtab::manager::Manager;
+use trimtab::status::Pace;
+
+use self::access::Keys;
+pub use self::api::{
+    ApiKey, LBRegistrar, LBRegistrarSpec, LBRegistrarStatus, PrivateKey, SecretKeyRef, ServiceRef, SetStatus,
+};
+use self::cluster::Cluster;
+use self::observed::{NodeView, ServiceView, SliceView};
+pub(crate) use self::preview::preview;
+use self::reconcile::Engine;
+use self::registrar::Registrar;
+use crate::{ControllerName, Error, oci};
+
+/// A worker is held for the length of one call to OCI, which a balancer that does not answer can make long.
+const WORKERS: usize = 16;
+
+/// What the LBRegistrar controller can be told.
+#[derive(Clone, Debug)]
+#[non_exhaustive]
+pub struct Settings {
+    /// Replaces the scheme and host of every call to OCI.
+    pub endpoint: Option<oci::Endpoint>,
+    /// The namespaces whose Secrets may hold API keys. If empty, the operator's own.
+    pub secret_namespaces: Vec<String>,
+    /// How often a set that is in sync is read again, to find changes made by hand: every 5 minutes.
+    pub drift_period: Duration,
+}
+
+impl Default for Settings {
+    fn default() -> Self {
+        Self { endpoint: None, secret_namespaces: Vec::new(), drift_period: Duration::from_secs(300) }
+    }
+}
+
+pub(crate) fn crds() -> Vec<CustomResourceDefinition> {
+    vec![crate::schema::with_optional_spec(LBRegistrar::crd())]
+}
+
+pub(crate) fn register(manager: &mut Manager, settings: &crate::Settings) -> Result<(), Error> {
+    let (registrars, nodes) = (manager.informer::<Registrar>(), manager.informer::<NodeView>());
+    let (services, slices) = (manager.informer::<ServiceView>(), manager.informer::<SliceView>());
+    let cluster = Arc::new(Cluster::new(&registrars.store(), nodes.store(), services.store(), slices.store())?);
+    let Settings { endpoint, secret_namespaces, drift_period } = settings.lb_registrar.clone();
+    let oci = oci::Client::new(endpoint, manager.registry())?;
+    let engine = Engine {
+        cluster: cluster.clone(),
+        keys: Keys { oci, own_namespace: settings.namespace.clone(), allowed_namespaces: secret_namespaces },
+        drift_period,
+        memory: Default::default(),
+        hasher: Default::default(),
+        pace: Pace::new(Duration::from_secs(1)),
+    };
+
+    // Every registrar is queued at the start, so the first lists of the other kinds queue nothing.
+    fn news<K: trimtab::Object>(differs: fn(&K, &K) -> bool) -> predicate::Predicate<K> {
+        predicate::changed(differs).and(!predicate::Predicate::new(Event::is_initial))
+    }
+    let nodes = nodes.filtered(news(|old, new| old.facts != new.facts));
+    let services = services.filtered(news(|old, new| old.spec != new.spec));
+    let slices =
+        slices.filtered(news(|a, b| (&a.service, &a.ports, &a.endpoints) != (&b.service, &b.ports, &b.endpoints)));
+    let [of_nodes, of_services, of_slices] = [(); 3].map(|()| cluster.clone());
+    manager.add(
+        Controller::<String>::named(ControllerName::LbRegistrar.as_str())
+            .watches(registrars.filtered(predicate::generation_changed()), |it: &Registrar| [it.balancer.clone()])
+            .on_event(nodes, move |_, keys| keys.extend(of_nodes.balancers()))
+            .on_event(services, move |event, keys| keys.extend(of_services.balancers_using(&event.key())))
+            .watches(slices, move |it: &SliceView| {
+                it.service.as_ref().map(|service| of_slices.balancers_filtering_by(service)).unwrap_or_default()
+            })
+            .workers(settings.workers.map_or(WORKERS, NonZeroUsize::get))
+            .backoff(Duration::from_millis(100), Duration::from_secs(30))
+            .reconcile(engine),
+    );
+    Ok(())
+}

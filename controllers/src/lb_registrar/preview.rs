@@ -1,0 +1,82 @@
+//! The backends that some registrars would want. It calls no cloud, and reads no Secret.
+
+use serde_json::Value;
+use trimtab::client::{Client, Error};
+use trimtab::{ObjectKey, Scope, Typed};
+
+use super::access::secret_of;
+use super::cluster::{Cluster, rival};
+use super::observed::{NodeView, ServiceView, SliceView};
+use super::plan::{self, Wanted};
+use super::registrar::Registrar;
+use crate::Settings;
+use crate::preview::{Action, Change, Existing, Outcome, key_of, listed};
+
+pub(crate) async fn preview(
+    client: Option<&Client>,
+    settings: &Settings,
+    resources: &[Value],
+) -> Result<Vec<Outcome>, Error> {
+    let existing = Existing::read(client, Registrar::api_kind()).await?;
+    let (registrars, all) = (existing.with::<Registrar>(resources), Scope::all());
+    let nodes = listed(client, NodeView::api_kind(), &all).await?;
+    let services = listed(client, ServiceView::api_kind(), &all).await?;
+    let slices = listed(client, SliceView::api_kind(), &all).await?;
+    let cluster =
+        Cluster::new(&registrars, nodes, services, slices).map_err(|error| Error::Request(error.to_string()))?;
+
+    let mut outcomes = Vec::new();
+    for resource in resources {
+        let mut outcome = Outcome { notes: existing.notes(resource), ..Outcome::default() };
+        if let Some(registrar) = registrars.get(&key_of(resource))? {
+            outcome.invalid = registrar.rules.as_ref().err().cloned();
+            if let Ok(rules) = &registrar.rules {
+                outcome.notes.extend(rules.warnings.clone());
+                let secret = secret_of(rules, &settings.namespace, &settings.lb_registrar.secret_namespaces);
+                outcome.notes.extend(
+                    secret.err().map(|_| "the operator needs its key's namespace in --oci-secret-namespaces".into()),
+                );
+            }
+            describe(client, &cluster, &registrar, &mut outcome).await?;
+        }
+        outcomes.push(outcome);
+    }
+    Ok(outcomes)
+}
+
+async fn describe(
+    client: Option<&Client>,
+    cluster: &Cluster,
+    registrar: &Registrar,
+    outcome: &mut Outcome,
+) -> Result<(), Error> {
+    let neighbours = cluster.registrars_of(&registrar.balancer);
+    for target in registrar.targets() {
+        let note = |text: &str| format!("set {}: {text}", target.set);
+        if let Some(name) = rival(&neighbours, registrar, &target.set) {
+            outcome.notes.push(note(&format!("the older LBRegistrar {name} has it")));
+            continue;
+        }
+        let Some(client) = client else { continue };
+        match plan::wanted(cluster, target, &cluster.pods_for(client, target).await?, false) {
+            Ok(Wanted { backends, warnings }) => {
+                outcome.notes.extend(warnings.iter().map(|warning| note(warning)));
+                let details =
+                    backends.iter().map(|it| format!("= backend {}:{} weight {}", it.address, it.port, it.weight));
+                outcome.changes.push(Change::new(
+                    Action::Update,
+                    "BackendSet",
+                    ObjectKey::cluster(&target.set),
+                    details.collect(),
+                ));
+            }
+            Err(problem) => outcome.notes.push(note(&problem.message)),
+        }
+    }
+    if !outcome.changes.is_empty() {
+        outcome
+            .notes
+            .push("these are the whole wanted lists, for IPv4 sets; OCI was not asked what it holds now".into());
+    }
+    Ok(())
+}

@@ -1,0 +1,170 @@
+//! One pass over a balancer: the change under way, each of its sets, then each of its registrars' status.
+
+use std::hash::RandomState;
+use std::sync::Arc;
+use std::time::Duration;
+
+use dashmap::DashMap;
+use jiff::Timestamp;
+use tokio::time::Instant;
+use trimtab::controller::{Action, Context, Error, Reconciler};
+use trimtab::status::Pace;
+use trimtab::{Object, ObjectKey, condition};
+
+use super::access::{Access, Keys};
+use super::api::LBRegistrarStatus;
+use super::cluster::{Cluster, rival};
+use super::memory::{Memory, SetMemory};
+use super::registrar::Registrar;
+use super::report::{self, Findings, Problem, READY, Reason, Standing};
+use super::set::Turn;
+
+/// Secrets are not watched, so one that is missing or wrong is read again this often.
+const KEY_RETRY: Duration = Duration::from_secs(10);
+
+/// The key is the balancer's OCID, so the queue itself keeps two registrars from writing to one balancer at once.
+pub(super) struct Engine {
+    pub cluster: Arc<Cluster>,
+    pub keys: Keys,
+    pub drift_period: Duration,
+    pub memory: DashMap<String, Memory>,
+    pub hasher: RandomState,
+    pub pace: Pace<ObjectKey>,
+}
+
+impl Reconciler<String> for Engine {
+    async fn reconcile(&self, balancer: String, ctx: Context<String>) -> Result<Action, Error> {
+        let registrars = self.cluster.registrars_of(&balancer);
+        let mut accesses = Vec::new();
+        for registrar in &registrars {
+            accesses.push(self.keys.open(&ctx.client(), registrar).await?);
+        }
+        let mut memory = self.memory.remove(&balancer).map(|(_, memory)| memory).unwrap_or_default();
+        let (findings, mut times) = self.pass(&registrars, &accesses, &mut memory, &ctx).await;
+        times.extend(memory.flight.as_ref().map(|flight| flight.due));
+        if !registrars.is_empty() || memory.flight.is_some() {
+            self.memory.insert(balancer, memory);
+        }
+
+        let mut failure = None;
+        for (registrar, findings) in registrars.iter().zip(&findings) {
+            match self.write_status(registrar, findings, &ctx).await {
+                Ok(wait) => times.extend(wait.map(|wait| Instant::now() + wait)),
+                Err(error) => failure = Some(error),
+            }
+        }
+        let soonest = times.into_iter().min().map(|time| time.saturating_duration_since(Instant::now()));
+        match (failure, soonest) {
+            // The retry's backoff must not put off a step that is due sooner.
+            (Some(error), Some(wait)) if wait < Duration::from_secs(30) => {
+                tracing::debug!(%error, "cannot write a status yet");
+                Ok(Action::requeue_after(wait.min(Duration::from_secs(1))))
+            }
+            (Some(error), _) => Err(error),
+            (None, soonest) => Ok(soonest.map_or(Action::done(), |wait| Action::requeue_after(wait).priority(0))),
+        }
+    }
+}
+
+impl Engine {
+    /// Returns each registrar's findings, and the times at which another pass is needed.
+    async fn pass(
+        &self,
+        registrars: &[Arc<Registrar>],
+        accesses: &[Result<Access, Problem>],
+        memory: &mut Memory,
+        ctx: &Context<String>,
+    ) -> (Vec<Findings>, Vec<Instant>) {
+        let (mut findings, mut turns, mut times) = (Vec::new(), Vec::new(), Vec::new());
+        for (position, (registrar, access)) in registrars.iter().zip(accesses).enumerate() {
+            let warnings = registrar.rules.iter().flat_map(|rules| rules.warnings.clone()).collect();
+            let mut found = Findings { problem: access.as_ref().err().cloned(), sets: Vec::new(), warnings };
+            for (index, target) in registrar.targets().iter().enumerate() {
+                let rival = rival(registrars, registrar, &target.set);
+                let conflict =
+                    rival.map(|name| Problem::new(Reason::Conflict, format!("the older LBRegistrar {name} has it")));
+                found.sets.push((target.set.clone(), conflict.map_or(Standing::Unknown, Standing::Not), None));
+                turns.extend(access.iter().filter(|_| rival.is_none()).map(|access| (position, index, target, access)));
+            }
+            findings.push(found);
+        }
+
+        memory.sets.retain(|name, _| turns.iter().any(|(.., target, _)| target.set == *name));
+        let stored = || registrars.iter().flat_map(|it| &it.status).flat_map(|status| &status.backend_sets);
+        let in_flight = memory.flight.as_ref().and_then(|flight| flight.work_request().map(String::from));
+        memory.known_requests.retain(|id| {
+            stored().map(|set| &set.work_request_id).chain([&in_flight]).any(|it| it.as_ref() == Some(id))
+        });
+        for (.., target, access) in &turns {
+            let set = memory.sets.entry(target.set.clone()).or_default();
+            if set.basis != access.basis {
+                *set = SetMemory { basis: access.basis.clone(), ..SetMemory::default() };
+            }
+            for id in stored().filter(|set| set.name == target.set).filter_map(|set| set.work_request_id.as_deref()) {
+                memory.resume(&target.set, &access.balancer, id);
+            }
+        }
+        memory.advance().await;
+
+        // The set that has waited longest goes first, so that a restless one starves no other.
+        turns.sort_by_key(|(.., target, _)| memory.sets.get(&target.set).and_then(|set| set.sent).map(|(_, at)| at));
+        for (position, index, target, access) in turns {
+            let registrar = &registrars[position];
+            let mut turn =
+                Turn { engine: self, ctx, registrar, target, access, memory, warnings: Vec::new(), due: None };
+            let standing = turn.take().await;
+            let Turn { warnings, due, .. } = turn;
+            let flight = memory.flight.as_ref().filter(|flight| flight.set == target.set);
+            let found = &mut findings[position];
+            found.sets[index] =
+                (target.set.clone(), standing, flight.and_then(|it| it.work_request()).map(String::from));
+            found.warnings.extend(warnings.iter().map(|warning| format!("set {}: {warning}", target.set)));
+            times.extend(due);
+        }
+        for found in &mut findings {
+            found.warnings.sort();
+            let may_be_the_key = |it: &Problem| matches!(it.reason, Reason::KeyUnavailable | Reason::ReadFailed);
+            let of_sets =
+                found.sets.iter().filter_map(|(_, it, _)| if let Standing::Not(it) = it { Some(it) } else { None });
+            times.extend(found.problem.iter().chain(of_sets).any(may_be_the_key).then(|| Instant::now() + KEY_RETRY));
+        }
+        (findings, times)
+    }
+
+    /// Returns how long the write has to wait, if it does.
+    async fn write_status(
+        &self,
+        registrar: &Registrar,
+        findings: &Findings,
+        ctx: &Context<String>,
+    ) -> Result<Option<Duration>, Error> {
+        let (wanted, stored) =
+            (report::status(registrar, findings, Timestamp::now()), registrar.status.clone().unwrap_or_default());
+        if wanted == stored {
+            return Ok(None);
+        }
+        // A new work request's id is stored at once, as a restart would otherwise not know of it.
+        let ids = |status: &LBRegistrarStatus| {
+            Vec::from_iter(status.backend_sets.iter().filter_map(|set| set.work_request_id.clone()))
+        };
+        let is_urgent = ids(&wanted).iter().any(|id| !ids(&stored).contains(id));
+        if let Some(wait) = self.pace.wait(&registrar.key()).filter(|_| !is_urgent) {
+            return Ok(Some(wait));
+        }
+        match ctx.api::<Registrar>().set_status(registrar, Some(&stored), &wanted).await {
+            Err(error) if error.is_not_found() => return Ok(None),
+            result => result?,
+        };
+        self.pace.wrote(registrar.key());
+
+        let [before, after] = [&stored, &wanted].map(|status| condition::find(&status.conditions, READY));
+        let is_news = |after: &&condition::Condition| before.is_none_or(|before| before.message != after.message);
+        if let Some(failed) = after.filter(is_news).filter(|it| Reason::named(&it.reason) < Reason::Progressing) {
+            ctx.recorder().warning(registrar, "Failed", "Register", &failed.message);
+        }
+        if wanted.warnings.iter().any(|warning| !stored.warnings.contains(warning)) {
+            ctx.recorder().warning(registrar, "Caution", "Register", wanted.warnings.join("; "));
+        }
+        Ok(None)
+    }
+}

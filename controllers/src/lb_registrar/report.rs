@@ -1,0 +1,163 @@
+//! From what a pass found to a status. No I/O and no clock.
+
+use jiff::Timestamp;
+use trimtab::Object;
+use trimtab::condition::{self, Wanted};
+use trimtab::status::clip;
+
+use super::api::{LBRegistrarStatus, SetStatus};
+use super::registrar::Registrar;
+use crate::oci;
+
+pub(super) const READY: &str = "Ready";
+const MAX_MESSAGE: usize = 768;
+const MAX_WARNINGS: usize = 10;
+const REQUEST_ID: &str = " (opc-request-id ";
+
+/// Gravest first.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub(super) enum Reason {
+    Invalid,
+    KeyUnavailable,
+    ReadFailed,
+    Conflict,
+    ServiceError,
+    TooManyBackends,
+    WriteFailed,
+    Held,
+    Progressing,
+    InSync,
+}
+
+impl Reason {
+    const ALL: [Self; 10] = [
+        Self::Invalid,
+        Self::KeyUnavailable,
+        Self::ReadFailed,
+        Self::Conflict,
+        Self::ServiceError,
+        Self::TooManyBackends,
+        Self::WriteFailed,
+        Self::Held,
+        Self::Progressing,
+        Self::InSync,
+    ];
+
+    fn name(self) -> String {
+        format!("{self:?}")
+    }
+
+    pub(super) fn named(name: &str) -> Self {
+        Self::ALL.into_iter().find(|reason| reason.name() == name).unwrap_or(Self::Progressing)
+    }
+
+    fn phase(self) -> &'static str {
+        match self {
+            Self::InSync => "READY",
+            _ if self <= Self::Conflict => "PENDING",
+            _ => "REGISTERING",
+        }
+    }
+}
+
+/// Why a set is not in sync.
+#[derive(Clone, Debug, PartialEq)]
+pub(super) struct Problem {
+    pub reason: Reason,
+    pub message: String,
+}
+
+impl Problem {
+    pub(super) fn new(reason: Reason, message: impl AsRef<str>) -> Self {
+        Self { reason, message: clip(message.as_ref(), MAX_MESSAGE) }
+    }
+
+    pub(super) fn of_oci(reason: Reason, error: &oci::Error) -> Self {
+        let mut problem = Self::new(reason, error.to_string());
+        problem.message.extend(error.request_id().map(|id| format!("{REQUEST_ID}{})", clip(id, 128))));
+        problem
+    }
+}
+
+/// How one set stands after a pass.
+#[derive(Clone, Debug, PartialEq)]
+pub(super) enum Standing {
+    InSync(usize),
+    Not(Problem),
+    /// OCI could not be read just now, and may well be in a moment.
+    Unknown,
+}
+
+/// What a pass found for one registrar.
+#[derive(Debug, Default)]
+pub(super) struct Findings {
+    /// What keeps it from all of its sets.
+    pub problem: Option<Problem>,
+    /// Each set's name, standing and work request.
+    pub sets: Vec<(String, Standing, Option<String>)>,
+    pub warnings: Vec<String>,
+}
+
+pub(super) fn status(registrar: &Registrar, findings: &Findings, now: Timestamp) -> LBRegistrarStatus {
+    let stored = registrar.status.clone().unwrap_or_default();
+    let is_current = stored.observed_generation == Some(registrar.generation());
+    let set = |(name, standing, work_request): &(String, Standing, Option<String>)| {
+        let before = stored.backend_sets.iter().find(|it| it.name == *name);
+        let (reason, message, backends) = match (standing, before) {
+            (Standing::Unknown, Some(before)) if is_current => {
+                return SetStatus { work_request_id: work_request.clone(), ..before.clone() };
+            }
+            (Standing::Unknown, _) => (Reason::Progressing, "reading the set".into(), None),
+            (Standing::InSync(count), _) => {
+                (Reason::InSync, "OCI holds the wanted backends".into(), Some(*count as i64))
+            }
+            // Each retry has another request id, and that alone is no news.
+            (Standing::Not(problem), Some(before)) if cause(&before.message) == cause(&problem.message) => {
+                (problem.reason, before.message.clone(), None)
+            }
+            (Standing::Not(problem), _) => (problem.reason, problem.message.clone(), None),
+        };
+        SetStatus {
+            name: name.clone(),
+            reason: reason.name(),
+            message,
+            backends,
+            work_request_id: work_request.clone(),
+        }
+    };
+    let backend_sets: Vec<_> = match &findings.problem {
+        // The sets are named so that their claims and work requests are not lost.
+        Some(Problem { reason, .. }) => {
+            let unknown = |set: &SetStatus| SetStatus {
+                reason: reason.name(),
+                message: "not looked at".into(),
+                backends: None,
+                ..set.clone()
+            };
+            stored.backend_sets.iter().map(unknown).collect()
+        }
+        None => findings.sets.iter().map(set).collect(),
+    };
+
+    let gravest = backend_sets.iter().map(|set| (Reason::named(&set.reason), set)).min_by_key(|(reason, _)| *reason);
+    let (reason, message) = match (&findings.problem, gravest) {
+        (Some(problem), _) => (problem.reason, problem.message.clone()),
+        (None, Some((reason, set))) if reason != Reason::InSync => {
+            (reason, format!("set {}: {}", set.name, set.message))
+        }
+        (None, _) => (Reason::InSync, "every set holds the wanted backends".into()),
+    };
+    let mut conditions = stored.conditions;
+    let ready = Wanted::new(READY, reason == Reason::InSync, reason.name(), message).generation(registrar.generation());
+    condition::set(&mut conditions, ready, now);
+
+    let is_partial = is_current && findings.sets.iter().any(|(_, standing, _)| *standing == Standing::Unknown);
+    let warnings = findings.warnings.iter().take(MAX_WARNINGS).map(|warning| clip(warning, 256));
+    let warnings = if is_partial { stored.warnings } else { warnings.collect() };
+    let observed_generation = Some(registrar.generation());
+    LBRegistrarStatus { phase: reason.phase().into(), observed_generation, backend_sets, warnings, conditions }
+}
+
+fn cause(message: &str) -> &str {
+    message.rsplit_once(REQUEST_ID).map_or(message, |(cause, _)| cause)
+}
