@@ -17,6 +17,8 @@
 pub mod configmap_sync;
 pub mod lb_registrar;
 pub mod oci;
+#[cfg(feature = "oci-stand-in")]
+pub mod oci_stand_in;
 pub mod package;
 pub mod preview;
 mod schema;
