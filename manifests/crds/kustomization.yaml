@@ -4,6 +4,7 @@ kind: Kustomization
 resources:
 - configmapcopies.yaml
 - configmapsyncs.yaml
+- lbregistrars.yaml
 - namespace.yaml
 - namespaceconfigs.yaml
 - nodeconfigs.yaml
