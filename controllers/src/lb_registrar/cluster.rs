@@ -80,3 +80,7 @@ impl Cluster {
 pub(super) fn rival<'a>(all: &'a [Arc<Registrar>], registrar: &Registrar, set: &str) -> Option<&'a str> {
     all.iter().find(|it| it.claims(set)).map(|it| it.name()).filter(|name| *name != registrar.name())
 }
+
+#[cfg(test)]
+#[path = "cluster_tests.rs"]
+mod tests;

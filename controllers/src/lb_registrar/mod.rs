@@ -6,6 +6,8 @@
 mod access;
 mod api;
 mod cluster;
+#[cfg(test)]
+mod fixture;
 mod flight;
 mod memory;
 mod observed;

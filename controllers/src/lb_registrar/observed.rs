@@ -189,6 +189,7 @@ struct Conditions {
 #[serde(default)]
 struct Reference {
     kind: String,
+    namespace: Option<String>,
     name: String,
 }
 
@@ -210,12 +211,15 @@ impl From<StoredSlice> for SliceView {
         let (metadata, service) = metadata.split(SERVICE_LABEL);
         let service =
             service.filter(|_| address_type != "FQDN").map(|it| ObjectKey::new(metadata.namespace.as_deref(), &it));
+        // Only the pods of the slice's own namespace are looked at, so a namesake there must not stand in for another.
+        let is_local_pod =
+            |it: &Reference| it.kind == "Pod" && (it.namespace.is_none() || it.namespace == metadata.namespace);
         let endpoint = |StoredEndpoint { addresses, conditions, node_name, target_ref }| {
             let Conditions { ready, serving, terminating } = conditions.unwrap_or_default();
             let place = match node_name.filter(|name| !name.is_empty()) {
                 Some(node) => Place::Node(node.into()),
                 None => Place::Unknown {
-                    pod: target_ref.filter(|it| it.kind == "Pod").map(|it| it.name.into()),
+                    pod: target_ref.filter(is_local_pod).map(|it| it.name.into()),
                     address: addresses.first().and_then(|address| address.parse().ok()),
                 },
             };

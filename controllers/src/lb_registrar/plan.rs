@@ -62,6 +62,8 @@ pub(super) fn wanted(cluster: &Cluster, target: &Target, pods: &[Arc<PodView>], 
     let backend = |node: &Arc<NodeView>| {
         Some(Backend { address: address(node)?, port, weight: target.weight, instance: node.facts.instance.clone() })
     };
+    // A Node that is gone may linger with an address that its successor has, and its instance would be refused.
+    nodes.sort_by_key(|node| !node.facts.is_ready);
     let mut backends: Vec<_> = nodes.iter().filter_map(backend).collect();
     backends.sort_by_key(|backend| backend.address);
     backends.dedup_by_key(|backend| backend.address);
@@ -156,3 +158,11 @@ fn node_of<'a>(place: &'a Place, pods: &'a [Arc<PodView>], nodes: &'a [Arc<NodeV
         Some(nodes.iter().find(|node| address.is_some_and(|it| node.facts.addresses.contains(&it)))?.name())
     })
 }
+
+#[cfg(test)]
+#[path = "plan_tests.rs"]
+mod tests;
+
+#[cfg(test)]
+#[path = "plan_properties.rs"]
+mod properties;

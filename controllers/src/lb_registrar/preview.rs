@@ -62,11 +62,11 @@ async fn describe(
             Ok(Wanted { backends, warnings }) => {
                 outcome.notes.extend(warnings.iter().map(|warning| note(warning)));
                 let details =
-                    backends.iter().map(|it| format!("= backend {}:{} weight {}", it.address, it.port, it.weight));
+                    backends.iter().map(|it| format!("backend {}:{} weight {}", it.address, it.port, it.weight));
                 outcome.changes.push(Change::new(
                     Action::Update,
                     "BackendSet",
-                    ObjectKey::cluster(&target.set),
+                    ObjectKey::namespaced(&registrar.balancer, &target.set),
                     details.collect(),
                 ));
             }

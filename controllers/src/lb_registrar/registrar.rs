@@ -142,7 +142,10 @@ impl Rules {
         oci::check_set_name(self.ocid.kind(), &set).map_err(|error| FieldError::new(path, error))?;
         if let Some(earlier) = self.targets.iter().position(|target| target.set == set) {
             self.targets.remove(earlier);
-            self.warnings.push(format!("several entries of spec.services are for set {set}; only the last counts"));
+            let warning = format!("several entries of spec.services are for set {set}; only the last counts");
+            if !self.warnings.contains(&warning) {
+                self.warnings.push(warning);
+            }
         }
         self.targets.push(Target { set, port, weight });
         Ok(())
@@ -162,3 +165,7 @@ fn check_key(key: ApiKey) -> Result<(ApiKey, Region), FieldError> {
     }
     Ok((key, region))
 }
+
+#[cfg(test)]
+#[path = "registrar_tests.rs"]
+mod tests;

@@ -13,6 +13,7 @@ pub(super) const READY: &str = "Ready";
 const MAX_MESSAGE: usize = 768;
 const MAX_WARNINGS: usize = 10;
 const REQUEST_ID: &str = " (opc-request-id ";
+const UNREAD: &str = "reading the set";
 
 /// Gravest first.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
@@ -49,6 +50,11 @@ impl Reason {
 
     pub(super) fn named(name: &str) -> Self {
         Self::ALL.into_iter().find(|reason| reason.name() == name).unwrap_or(Self::Progressing)
+    }
+
+    /// The others keep a set from having a turn at all, so they are over once it has one.
+    fn is_from_a_turn(self) -> bool {
+        !matches!(self, Self::Invalid | Self::KeyUnavailable | Self::Conflict)
     }
 
     fn phase(self) -> &'static str {
@@ -104,10 +110,10 @@ pub(super) fn status(registrar: &Registrar, findings: &Findings, now: Timestamp)
     let set = |(name, standing, work_request): &(String, Standing, Option<String>)| {
         let before = stored.backend_sets.iter().find(|it| it.name == *name);
         let (reason, message, backends) = match (standing, before) {
-            (Standing::Unknown, Some(before)) if is_current => {
+            (Standing::Unknown, Some(before)) if is_current && Reason::named(&before.reason).is_from_a_turn() => {
                 return SetStatus { work_request_id: work_request.clone(), ..before.clone() };
             }
-            (Standing::Unknown, _) => (Reason::Progressing, "reading the set".into(), None),
+            (Standing::Unknown, _) => (Reason::Progressing, UNREAD.into(), None),
             (Standing::InSync(count), _) => {
                 (Reason::InSync, "OCI holds the wanted backends".into(), Some(*count as i64))
             }
@@ -154,10 +160,15 @@ pub(super) fn status(registrar: &Registrar, findings: &Findings, now: Timestamp)
     let is_partial = is_current && findings.sets.iter().any(|(_, standing, _)| *standing == Standing::Unknown);
     let warnings = findings.warnings.iter().take(MAX_WARNINGS).map(|warning| clip(warning, 256));
     let warnings = if is_partial { stored.warnings } else { warnings.collect() };
+    let phase = if backend_sets.iter().any(|set| set.message == UNREAD) { "PENDING" } else { reason.phase() };
     let observed_generation = Some(registrar.generation());
-    LBRegistrarStatus { phase: reason.phase().into(), observed_generation, backend_sets, warnings, conditions }
+    LBRegistrarStatus { phase: phase.into(), observed_generation, backend_sets, warnings, conditions }
 }
 
 fn cause(message: &str) -> &str {
     message.rsplit_once(REQUEST_ID).map_or(message, |(cause, _)| cause)
 }
+
+#[cfg(test)]
+#[path = "report_tests.rs"]
+mod tests;
