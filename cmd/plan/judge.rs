@@ -13,7 +13,7 @@ use super::input::{self, Document};
 use super::report::{Identity, Resource, Skipped};
 
 /// API groups whose every kind is ours, so that an unknown one is a misspelling.
-const OWN_GROUPS: [&str; 2] = ["trimtab.dev", "factotum.io"];
+const OWN_GROUPS: [&str; 3] = ["trimtab.dev", "factotum.io", "nodes.peppy-ratio.dev"];
 
 type Served = (ControllerName, CustomResourceDefinition);
 

@@ -1,6 +1,7 @@
 //! `trimtab plan`, beside an operator that then does what was planned.
 
 mod access;
+mod backends;
 mod foresight;
 mod offline;
 mod verdicts;
@@ -51,6 +52,7 @@ fn resource(title: &str, spec: &str) -> String {
     let (kind, key) = title.split_once(' ').unwrap();
     let group = match kind {
         "NodeConfig" | "NamespaceConfig" => "factotum.io",
+        "LBRegistrar" => "nodes.peppy-ratio.dev",
         "Package" => "uds.dev",
         _ => "trimtab.dev",
     };

@@ -21,6 +21,8 @@ use Refuser::{Controller, Nobody, Server};
 
 /// `HERE` keeps a config away from the targets of other tests.
 const HERE: &str = "selector: {matchLabels: {scene: $nowhere}}";
+/// `OCID` is a balancer. This cluster has no key for it, so the controller calls nobody.
+const OCID: &str = "loadBalancerId: ocid1.loadbalancer.oc1.iad.$a";
 
 /// Kind, spec, who refuses it, and how the field at fault begins.
 #[rustfmt::skip]
@@ -62,6 +64,15 @@ const TABLE: &[(&str, &str, Refuser, &str)] = &[
     ("Package", "network: {expose: [{host: a, selector: {}}]}", Server, "spec.network.expose[0]"),
     ("Package", "network: {allow: [{direction: Egress, remoteCidr: 10.0.0.0/33}]}", Controller, "spec.network.allow[0].remoteCidr"),
     ("Package", "network: {allow: [{direction: Egress, remoteNamespace: a, selectr: {}}]}", Controller, "spec.network.allow[0].selectr"),
+    ("LBRegistrar", "OCID, backendSetName: a, service: {namespace: $a, name: a, port: http}", Nobody, ""),
+    ("LBRegistrar", "OCID, port: -1, services: [{namespace: $a, name: a, port: 80, backendSetName: b, weight: 0}]", Nobody, ""),
+    ("LBRegistrar", "backendSetName: a, nodePort: 30080", Server, "spec.loadBalancerId"),
+    ("LBRegistrar", "OCID, backendSetName: a, service: {name: a, port: 80}", Server, "spec.service.namespace"),
+    ("LBRegistrar", "OCID, backendSetName: a, service: {namespace: $a, name: a, port: true}", Server, "spec.service.port"),
+    ("LBRegistrar", "loadBalancerId: ocid1.instance.oc1.iad.a, backendSetName: a, nodePort: 1", Controller, "spec.loadBalancerId"),
+    ("LBRegistrar", "OCID, backendSetName: a, nodePort: 65536", Controller, "spec.nodePort"),
+    ("LBRegistrar", "OCID, nodePort: 30080", Controller, "spec.backendSetName"),
+    ("LBRegistrar", "OCID, backendSetName: a, port: 1, apiKey: {user: u, tenancy: t, fingerprint: f, region: a.test, privateKey: {secretKeyRef: {name: a, key: b}}}", Controller, "spec.apiKey.region"),
 ];
 
 fn kinds() -> impl Iterator<Item = Kind> {
@@ -95,7 +106,8 @@ async fn verdict_is_that_of_the_server_and_the_controller_with_or_without_a_clus
     let case = |(n, (kind, spec, ..)): (usize, &(&str, &str, Refuser, &str))| {
         let kind = kinds().find(|it| it.kind() == *kind).unwrap();
         let key = corner.key(&format!("{}$r{n}", if kind.is_namespaced() { "$home/" } else { "" }));
-        let document = corner.expand(&resource(&format!("{} {key}", kind.kind()), &spec.replace("HERE", HERE)));
+        let document = corner
+            .expand(&resource(&format!("{} {key}", kind.kind()), &spec.replace("HERE", HERE).replace("OCID", OCID)));
         (kind, key, document)
     };
     let cases: Vec<_> = TABLE.iter().enumerate().map(case).collect();
