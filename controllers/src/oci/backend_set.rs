@@ -211,3 +211,7 @@ fn drop_nulls(value: &mut Value) {
         _ => {}
     }
 }
+
+#[cfg(test)]
+#[path = "backend_set_tests.rs"]
+mod tests;

@@ -129,3 +129,7 @@ impl Balancer {
 fn deadline() -> Instant {
     Instant::now() + TIMEOUT
 }
+
+#[cfg(test)]
+#[path = "balancer_tests.rs"]
+mod tests;

@@ -8,7 +8,6 @@ use http::header::{ACCEPT, USER_AGENT};
 use http::response::Parts;
 use http::{HeaderMap, HeaderValue, Request};
 use http_body_util::{BodyExt, LengthLimitError, Limited};
-use hyper_util::client::proxy::matcher::Matcher;
 use jiff::Timestamp;
 use prometheus::Registry;
 use rustls::RootCertStore;
@@ -16,7 +15,7 @@ use serde_json::Value;
 use tokio::time::{Instant, timeout_at};
 
 use super::metrics::Metrics;
-use super::transport::{Roots, Transport, causes};
+use super::transport::{Roots, Transport, causes, proxies};
 use super::{Balancer, Credentials, Endpoint, Error, Ocid, Region, signature};
 
 /// How long a call may take, from connecting to the last byte of its last reply.
@@ -43,10 +42,9 @@ impl Client {
     /// Reads `HTTPS_PROXY` and `NO_PROXY`, which never apply to loopback, and does no I/O.
     pub(crate) fn new(endpoint: Option<Endpoint>, registry: &Registry) -> Result<Self, SetupError> {
         let plain = endpoint.as_ref().is_some_and(Endpoint::is_plain);
-        let loopback = endpoint.as_ref().is_some_and(Endpoint::is_loopback);
         let roots = if plain { Roots::Only(RootCertStore::empty()) } else { Roots::System };
-        let proxies = if loopback { Matcher::builder().build() } else { Matcher::from_env() };
-        Self::with_transport(endpoint, Transport::new(roots, proxies), registry)
+        let transport = Transport::new(roots, proxies(endpoint.as_ref()));
+        Self::with_transport(endpoint, transport, registry)
     }
 
     pub(super) fn with_transport(

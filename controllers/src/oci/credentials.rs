@@ -99,3 +99,7 @@ fn parse_key(file: &str) -> Result<RsaKeyPair, KeyError> {
         _ => KeyError::Malformed("its content is cut short or damaged"),
     })
 }
+
+#[cfg(test)]
+#[path = "credentials_tests.rs"]
+mod tests;

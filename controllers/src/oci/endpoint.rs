@@ -115,3 +115,7 @@ pub(super) fn url(base: &str, path: &[&str], query: Option<(&str, &str)>) -> Res
     }
     url.parse().map_err(|error| Error::unsendable(format!("cannot build the URL: {error}")))
 }
+
+#[cfg(test)]
+#[path = "endpoint_tests.rs"]
+mod tests;

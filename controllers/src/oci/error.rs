@@ -157,3 +157,7 @@ pub(super) fn one_line(text: &str, limit: usize) -> String {
     line.extend(characters.next().map(|_| '…'));
     line
 }
+
+#[cfg(test)]
+#[path = "error_tests.rs"]
+mod tests;

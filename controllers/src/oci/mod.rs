@@ -10,8 +10,12 @@ mod client;
 mod credentials;
 mod endpoint;
 mod error;
+#[cfg(test)]
+mod fixture;
 mod metrics;
 mod name;
+#[cfg(test)]
+mod sdk_tests;
 mod signature;
 mod transport;
 mod work;

@@ -22,7 +22,7 @@ use tokio::net::TcpStream;
 use tokio::sync::OnceCell;
 use tower::{BoxError, Service, ServiceExt};
 
-use super::Error;
+use super::{Endpoint, Error};
 
 const CONNECT_TIMEOUT: Duration = Duration::from_secs(10);
 /// Below the minute after which gateways tend to drop an idle connection.
@@ -76,6 +76,11 @@ impl Transport {
     }
 }
 
+/// The proxies that the environment names. Loopback has none: a proxy's loopback is another machine's.
+pub(super) fn proxies(endpoint: Option<&Endpoint>) -> Matcher {
+    if endpoint.is_some_and(Endpoint::is_loopback) { Matcher::builder().build() } else { Matcher::from_env() }
+}
+
 /// `error` and all that led to it.
 pub(super) fn causes(error: &(dyn std::error::Error + 'static)) -> String {
     let chain = std::iter::successors(Some(error), |error| error.source());
@@ -125,3 +130,7 @@ impl Service<Uri> for Route {
         })
     }
 }
+
+#[cfg(test)]
+#[path = "transport_tests.rs"]
+mod tests;
