@@ -3,6 +3,7 @@
 //! Each controller has a scene, in a file of its own. A scene offers `play`, and `TO_TRY` for `--keep`.
 
 mod configmap_sync;
+mod lb_registrar;
 mod package;
 mod stage;
 mod story;
@@ -16,17 +17,20 @@ use trimtab::manager::{self, Manager};
 use trimtab::testenv::{self, TestEnv};
 use trimtab_controllers::{ControllerName, SYSTEM_NAMESPACE};
 
+use self::lb_registrar::Cloud;
 use self::stage::Stage;
 use self::story::Story;
 use crate::{logging, signals};
 
 /// Commands for `kubectl`, each with what it shows.
-const TO_TRY: &[&[(&str, &str)]] = &[configmap_sync::TO_TRY, target_config::TO_TRY, package::TO_TRY];
+const TO_TRY: &[&[(&str, &str)]] =
+    &[configmap_sync::TO_TRY, target_config::TO_TRY, package::TO_TRY, lb_registrar::TO_TRY];
 
-async fn play(story: &Story, stage: &Stage) -> anyhow::Result<()> {
+async fn play(story: &Story, stage: &Stage, cloud: &Cloud) -> anyhow::Result<()> {
     configmap_sync::play(story, stage).await?;
     target_config::play(story, stage).await?;
-    package::play(story, stage).await
+    package::play(story, stage).await?;
+    lb_registrar::play(story, stage, cloud).await
 }
 
 #[derive(clap::Args)]
@@ -41,12 +45,12 @@ pub(crate) async fn run(args: Args) -> anyhow::Result<()> {
     let stop = signals::stop_token()?;
     let story = Story::default();
 
-    let (env, manager) = stop.run_until_cancelled(set_up(&story, args.keep)).await.context("interrupted")??;
+    let (env, cloud, manager) = stop.run_until_cancelled(set_up(&story, args.keep)).await.context("interrupted")??;
     let stop_operator = CancellationToken::new();
     let mut operator = tokio::spawn(manager.run(stop_operator.clone()));
     let show = async {
         let stage = Stage::new(&env)?;
-        stop.run_until_cancelled(play(&story, &stage)).await.context("interrupted")??;
+        stop.run_until_cancelled(play(&story, &stage, &cloud)).await.context("interrupted")??;
         story.end();
         if args.keep {
             story.invite(&env, &TO_TRY.concat());
@@ -68,7 +72,7 @@ pub(crate) async fn run(args: Args) -> anyhow::Result<()> {
     outcome.and(stopped)
 }
 
-async fn set_up(story: &Story, keep: bool) -> anyhow::Result<(TestEnv, Manager)> {
+async fn set_up(story: &Story, keep: bool) -> anyhow::Result<(TestEnv, Cloud, Manager)> {
     story.scene("Trimtab", "a real control plane on this machine; no other cluster is touched");
     let began = Instant::now();
     let mut settings = testenv::Settings::default();
@@ -89,9 +93,16 @@ async fn set_up(story: &Story, keep: bool) -> anyhow::Result<(TestEnv, Manager)>
     package::install_istio_kinds(&env).await?;
     story.done("Define two of Istio's kinds", "stand-ins; no Istio runs", began.elapsed());
 
+    let began = Instant::now();
+    let cloud = Cloud::start().await?;
+    story.done("Start a stand-in for Oracle Cloud", "on loopback, with a new key", began.elapsed());
+
+    let mut settings = trimtab_controllers::Settings::default();
+    // Also under `--keep`, no LBRegistrar that anybody applies here can reach Oracle.
+    settings.lb_registrar.endpoint = Some(cloud.endpoint().parse()?);
     let mut manager = Manager::new(env.client().await, manager::Settings::default())?;
     for controller in ControllerName::ALL {
-        controller.register(&mut manager, &trimtab_controllers::Settings::default())?;
+        controller.register(&mut manager, &settings)?;
     }
-    Ok((env, manager))
+    Ok((env, cloud, manager))
 }

@@ -71,7 +71,7 @@ impl Story {
 
     pub(super) fn end(&self) {
         let checked = self.checked.load(Ordering::Relaxed);
-        say(&format!("\n{BOLD}All {checked} steps held{BOLD:#}, each checked by reading from the API server."));
+        say(&format!("\n{BOLD}All {checked} steps held{BOLD:#}, each checked by reading its result back."));
     }
 
     pub(super) fn aside(&self, text: &str) {

@@ -75,7 +75,15 @@ async fn demo_passes_touches_no_other_cluster_and_leaves_nothing() {
     assert_eq!(demo.exited().await.code(), Some(0));
     assert_says(
         &demo.stdout(),
-        &["copied to qat", "it is repaired", "the taint returns", "policy follows", " ms\n", "steps held"],
+        &[
+            "copied to qat",
+            "it is repaired",
+            "the taint returns",
+            "policy follows",
+            "backend set follows",
+            " ms\n",
+            "steps held",
+        ],
     );
     assert_eq!(demo.logs(), "");
     assert!(is_swept(&files));
@@ -100,7 +108,7 @@ async fn kept_demo_prints_commands_that_work_and_ends_with_0_on_ctrl_c() {
         assert!(output.status.success(), "{output:?}");
         assert_says(
             &String::from_utf8_lossy(&output.stdout),
-            &["dev-to-qat", "team-a", "data-team", "worker-2", "buy.uds.dev"],
+            &["dev-to-qat", "team-a", "data-team", "worker-2", "buy.uds.dev", "web condition met"],
         );
     } else {
         skip_without("kubectl");
