@@ -31,6 +31,10 @@ pub(crate) fn name(i: usize) -> String {
     format!("worker-{i:05}.north-1.compute.example.com")
 }
 
+pub(crate) fn address(i: usize) -> String {
+    format!("10.0.{}.{}", i / 250 % 250, i % 250 + 1)
+}
+
 pub(crate) fn node(i: usize, probed: bool) -> Value {
     let (name, zone, (pool, machine, _)) = (name(i), ZONES[i % ZONES.len()], POOLS[i % POOLS.len()]);
     let arch = if i.is_multiple_of(7) { "arm64" } else { "amd64" };
@@ -71,7 +75,7 @@ pub(crate) fn node(i: usize, probed: bool) -> Value {
     let id = format!("{i:08x}-0000-4000-8000-000000000000");
     let status = json!({
         "addresses": [
-            {"type": "InternalIP", "address": format!("10.0.{}.{}", i / 250 % 250, i % 250 + 1)},
+            {"type": "InternalIP", "address": address(i)},
             {"type": "Hostname", "address": name},
         ],
         "allocatable": resources,

@@ -6,7 +6,7 @@ use serde_json::Value;
 use trimtab::Typed;
 use trimtab::client::Client;
 
-use crate::harness::{Cluster, Operator};
+use crate::harness::{Cluster, Launch, Operator};
 
 /// `full` times `BENCH_SCALE`.
 pub(crate) fn scaled(full: usize) -> usize {
@@ -22,6 +22,11 @@ pub(crate) async fn create_all<K: Typed + Serialize>(client: &Client, objects: i
 
 /// Starts the operator with one controller, and waits until it is ready.
 pub(crate) async fn operator(cluster: &Cluster, controller: &str) -> Operator {
+    launch(cluster, controller).await.start().await
+}
+
+/// The operator with one controller, not yet started.
+pub(crate) async fn launch(cluster: &Cluster, controller: &str) -> Launch {
     let workers = std::env::var("TRIMTAB_WORKERS").map(|workers| format!("--workers={workers}"));
-    cluster.operator().await.args(["--controllers", controller]).args(workers).start().await
+    cluster.operator().await.args(["--controllers", controller]).args(workers)
 }

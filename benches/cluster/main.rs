@@ -9,6 +9,7 @@ mod fleet;
 #[allow(dead_code)]
 #[path = "../../tests/e2e/harness/mod.rs"]
 mod harness;
+mod lb_registrar;
 mod load;
 mod node_config;
 mod package;
@@ -25,6 +26,7 @@ const SCENARIOS: &[(&str, Scenario)] = &[
     ("configmap-fan-out", || Box::pin(configmap_fan_out::run())),
     ("node-config", || Box::pin(node_config::run())),
     ("package", || Box::pin(package::run())),
+    ("lb-registrar", || Box::pin(lb_registrar::run())),
 ];
 
 #[tokio::main]
