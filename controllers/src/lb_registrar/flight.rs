@@ -15,14 +15,14 @@ const SLOWEST_POLL: Duration = Duration::from_secs(5);
 const DEADLINE: Duration = Duration::from_secs(300);
 
 impl Memory {
-    /// Takes up the wait for a work request that an earlier run of the operator made.
-    pub(super) fn resume(&mut self, set: &str, balancer: &Balancer, work_request: &str) {
-        if self.flight.is_none() && !self.known_requests.iter().any(|known| known == work_request) {
-            self.known_requests.push(work_request.into());
-            let (stage, now) = (Stage::Accepted { work_request: work_request.into() }, Instant::now());
-            let (set, balancer) = (set.into(), balancer.clone());
-            self.flight = Some(Flight { set, balancer, stage, had_instances: false, since: now, due: now });
-        }
+    /// Takes up the wait for a change that an earlier run of the operator made, or may have made.
+    pub(super) fn resume(&mut self, set: &str, balancer: &Balancer, work_request: Option<&str>) {
+        let stage = match work_request {
+            Some(id) => Stage::Accepted { work_request: id.into() },
+            None => Stage::Untracked { was_accepted: false },
+        };
+        let (set, balancer, now) = (set.into(), balancer.clone(), Instant::now());
+        self.flight.get_or_insert(Flight { set, balancer, stage, had_instances: false, since: now, due: now });
     }
 
     /// Sends a change, and returns whether OCI may have taken it. `sends` counts earlier attempts at the same one.
@@ -34,15 +34,10 @@ impl Memory {
             Ok(Some(work_request)) => {
                 tracing::info!(set = name, work_request, "OCI accepted the new backends");
                 set.refused_etag = None;
-                self.known_requests.push(work_request.clone());
+
                 (Stage::Accepted { work_request }, now + FIRST_POLL)
             }
-            // With nothing to poll, only the set and the balancer can tell how the change is doing.
-            Ok(None) => {
-                self.seems_idle = false;
-                set.not_before = Some(now + SLOWEST_POLL);
-                return true;
-            }
+            Ok(None) => (Stage::Untracked { was_accepted: true }, now + FIRST_POLL),
             Err(error) => {
                 tracing::warn!(set = name, request = error.request_id(), "cannot write the backends: {error}");
                 let problem = Problem::of_oci(Reason::WriteFailed, &error);
@@ -55,10 +50,14 @@ impl Memory {
                 if let (Some(412), Some((_, refusals))) = (error.status(), &mut set.refused_etag) {
                     *refusals += 1;
                 }
-                if error.remedy() != Remedy::Resend || sends + 1 >= MAX_SENDS {
+                if error.remedy() == Remedy::Resend && sends + 1 < MAX_SENDS {
+                    (Stage::Unanswered(update, sends + 1), set.not_before.take().unwrap_or(now))
+                } else if sends > 0 {
+                    // An earlier attempt may have got through.
+                    (Stage::Untracked { was_accepted: false }, now + FIRST_POLL)
+                } else {
                     return false;
                 }
-                (Stage::Unanswered(update, sends + 1), set.not_before.take().unwrap_or(now))
             }
         };
         self.flight =
@@ -69,8 +68,7 @@ impl Memory {
     /// Takes the next step of the change under way, if one is due.
     pub(super) async fn advance(&mut self) {
         let Some(mut flight) = self.flight.take_if(|flight| flight.due <= Instant::now()) else { return };
-        let work_request = match &flight.stage {
-            Stage::Accepted { work_request } => work_request,
+        let asked = match &flight.stage {
             Stage::Unanswered(update, sends) => {
                 // A set that no registrar names any more is not ours to write.
                 if self.sets.contains_key(&flight.set) {
@@ -78,21 +76,32 @@ impl Memory {
                 }
                 return;
             }
-        };
-        let state = flight.balancer.work_request(work_request).await;
-        let set = self.sets.entry(flight.set.clone()).or_default();
-        let asked = match state {
-            Ok(WorkState::Succeeded) => return (set.was_applied, self.seems_idle) = (true, true),
-            Ok(WorkState::Failed(text)) => {
-                tracing::warn!(set = flight.set, work_request, "the work request failed: {text}");
-                let problem = Problem::new(Reason::WriteFailed, format!("the work request failed: {text}"));
-                return set.rejected(problem, flight.had_instances);
-            }
-            Ok(WorkState::Running { retry_after }) => retry_after,
-            Err(error) => {
-                tracing::debug!(work_request, "cannot read the work request: {error}");
-                error.retry_after()
-            }
+            Stage::Untracked { was_accepted } => match flight.balancer.is_busy().await {
+                Ok(true) => None,
+                Err(error) if error.remedy() != Remedy::Report => error.retry_after(),
+                Ok(false) | Err(_) => return self.ended_unseen(&flight.set, *was_accepted),
+            },
+            Stage::Accepted { work_request } => match flight.balancer.work_request(work_request).await {
+                Ok(WorkState::Running { retry_after }) => retry_after,
+                Ok(WorkState::Succeeded) => {
+                    self.seems_idle = true;
+                    self.sets.entry(flight.set).or_default().was_applied = true;
+                    return;
+                }
+                Ok(WorkState::Failed(text)) => {
+                    tracing::warn!(set = flight.set, work_request, "the work request failed: {text}");
+                    let problem = Problem::new(Reason::WriteFailed, format!("the work request failed: {text}"));
+                    return self.sets.entry(flight.set).or_default().rejected(problem, flight.had_instances);
+                }
+                Err(error) => {
+                    tracing::debug!(work_request, "cannot read the work request: {error}");
+                    // One that has expired, or that the IAM policy hides, will never be seen to end.
+                    if error.remedy() == Remedy::Report && matches!(flight.balancer.is_busy().await, Ok(false)) {
+                        return self.ended_unseen(&flight.set, true);
+                    }
+                    error.retry_after()
+                }
+            },
         };
         let age = flight.since.elapsed();
         if age < DEADLINE {
@@ -101,6 +110,15 @@ impl Memory {
             self.flight = Some(flight);
         } else {
             self.seems_idle = false;
+        }
+    }
+
+    /// A change is over, and only the sets can tell what became of it.
+    fn ended_unseen(&mut self, name: &str, was_accepted: bool) {
+        self.seems_idle = false;
+        for (other, set) in &mut self.sets {
+            set.read = None;
+            set.was_applied |= was_accepted && other == name;
         }
     }
 }

@@ -23,8 +23,6 @@ pub(super) struct Memory {
     pub flight: Option<Flight>,
     /// Whether we have reason to think that no change of anyone's is under way.
     pub seems_idle: bool,
-    /// The work requests from stored statuses that have been waited for, and the one that we made last.
-    pub known_requests: Vec<String>,
 }
 
 #[derive(Default)]
@@ -48,7 +46,8 @@ pub(super) struct SetMemory {
     pub refused_etag: Option<(String, u32)>,
     /// Whether the next write leaves out the instance ids, because one with them was refused.
     pub without_instances: bool,
-    pub health_check_warning: Option<String>,
+    /// A port that the backends have left, and that the health check still uses.
+    pub abandoned_port: Option<u16>,
 }
 
 impl SetMemory {
@@ -73,15 +72,8 @@ impl SetMemory {
     }
 
     pub(super) fn in_sync(&mut self, digest: u64) {
-        let (basis, health_check_warning) = (std::mem::take(&mut self.basis), self.health_check_warning.take());
-        *self = Self {
-            basis,
-            health_check_warning,
-            read: self.read,
-            sent: self.sent,
-            held: Some(digest),
-            ..Self::default()
-        };
+        let Self { basis, read, sent, abandoned_port, .. } = std::mem::take(self);
+        *self = Self { basis, read, sent, abandoned_port, held: Some(digest), ..Self::default() };
     }
 
     /// The jitter keeps balancers that failed together from trying again together.
@@ -107,6 +99,10 @@ pub(super) enum Stage {
     Unanswered(Update, u32),
     Accepted {
         work_request: String,
+    },
+    /// There is no work request to ask about, so the change counts as under way for as long as the balancer is busy.
+    Untracked {
+        was_accepted: bool,
     },
 }
 

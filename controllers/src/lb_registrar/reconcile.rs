@@ -9,7 +9,7 @@ use jiff::Timestamp;
 use tokio::time::Instant;
 use trimtab::controller::{Action, Context, Error, Reconciler};
 use trimtab::status::Pace;
-use trimtab::{Object, ObjectKey, condition};
+use trimtab::{Object, ObjectKey, client, condition};
 
 use super::access::{Access, Keys};
 use super::api::LBRegistrarStatus;
@@ -57,8 +57,11 @@ impl Reconciler<String> for Engine {
         match (failure, soonest) {
             // The retry's backoff must not put off a step that is due sooner.
             (Some(error), Some(wait)) if wait < Duration::from_secs(30) => {
-                tracing::debug!(%error, "cannot write a status yet");
-                Ok(Action::requeue_after(wait.min(Duration::from_secs(1))))
+                let is_race = error.downcast_ref::<client::Error>().is_some_and(|it| it.code() == Some(409));
+                if !is_race {
+                    tracing::warn!(%error, "cannot write a status");
+                }
+                Ok(Action::requeue_after(wait.min(Duration::from_millis(if is_race { 100 } else { 5000 }))))
             }
             (Some(error), _) => Err(error),
             (None, soonest) => Ok(soonest.map_or(Action::done(), |wait| Action::requeue_after(wait).priority(0))),
@@ -90,19 +93,23 @@ impl Engine {
         }
 
         memory.sets.retain(|name, _| turns.iter().any(|(.., target, _)| target.set == *name));
-        let stored = || registrars.iter().flat_map(|it| &it.status).flat_map(|status| &status.backend_sets);
-        let in_flight = memory.flight.as_ref().and_then(|flight| flight.work_request().map(String::from));
-        memory.known_requests.retain(|id| {
-            stored().map(|set| &set.work_request_id).chain([&in_flight]).any(|it| it.as_ref() == Some(id))
-        });
+        let mut unfinished = Vec::new();
         for (.., target, access) in &turns {
+            if !memory.sets.contains_key(&target.set) {
+                let changes = registrars.iter().filter_map(|it| unfinished_change(it, &target.set));
+                unfinished.extend(changes.map(|work_request| (work_request, &target.set, &access.balancer)));
+            }
             let set = memory.sets.entry(target.set.clone()).or_default();
             if set.basis != access.basis {
                 *set = SetMemory { basis: access.basis.clone(), ..SetMemory::default() };
             }
-            for id in stored().filter(|set| set.name == target.set).filter_map(|set| set.work_request_id.as_deref()) {
-                memory.resume(&target.set, &access.balancer, id);
+            // The key that it began with may have been replaced since.
+            if let Some(flight) = memory.flight.as_mut().filter(|flight| flight.set == target.set) {
+                flight.balancer = access.balancer.clone();
             }
+        }
+        if let Some((work_request, set, balancer)) = unfinished.into_iter().max_by_key(|(id, ..)| id.is_some()) {
+            memory.resume(set, balancer, work_request);
         }
         memory.advance().await;
 
@@ -167,4 +174,14 @@ impl Engine {
         }
         Ok(None)
     }
+}
+
+/// `Some` if the stored status says that a change to `set` may be under way, with its work request if that is known.
+fn unfinished_change<'a>(registrar: &'a Registrar, set: &str) -> Option<Option<&'a str>> {
+    let status = registrar.status.as_ref()?;
+    let set = status.backend_sets.iter().find(|it| it.name == set)?;
+    let was_writing = matches!(Reason::named(&set.reason), Reason::Progressing | Reason::WriteFailed);
+    // That of an earlier spec may be another balancer's.
+    let is_current = status.observed_generation == Some(registrar.generation());
+    (was_writing || set.work_request_id.is_some()).then(|| set.work_request_id.as_deref().filter(|_| is_current))
 }

@@ -36,7 +36,7 @@ pub(super) struct Turn<'a> {
 impl Turn<'_> {
     pub(super) async fn take(&mut self) -> Standing {
         let standing = self.steps().await.unwrap_or_else(|standing| standing);
-        let warning = self.set().health_check_warning.clone();
+        let warning = self.set().abandoned_port.map(health_check_warning);
         self.warnings.extend(warning);
         standing
     }
@@ -61,6 +61,7 @@ impl Turn<'_> {
         let Wanted { backends, warnings } =
             plan::wanted(&self.engine.cluster, self.target, &pods, ipv6).map_err(Standing::Not)?;
         self.warnings = warnings;
+        self.set().abandoned_port.take_if(|port| backends.first().is_some_and(|it| it.port == *port));
         let digest =
             self.engine.hasher.hash_one(Vec::from_iter(backends.iter().map(|it| (it.address, it.port, it.weight))));
 
@@ -115,9 +116,18 @@ impl Turn<'_> {
             return Err(self.until(time, "waiting to try again"));
         }
         let answer = self.access.balancer.get_set(&self.target.set).await;
-        let memory = self.set();
+        let (registrar, name) = (self.registrar, &self.target.set);
+        let memory = self.memory.sets.entry(name.clone()).or_default();
         let error = match answer {
             Ok(set) => {
+                // Only the status remembers across a restart that the backends once had that port.
+                let was_warned_of = |port| {
+                    let warning = format!("set {name}: {}", health_check_warning(port));
+                    registrar.status.as_ref().is_some_and(|status| status.warnings.contains(&warning))
+                };
+                memory.abandoned_port =
+                    set.health_check_port().filter(|port| memory.abandoned_port == Some(*port) || was_warned_of(*port));
+
                 (memory.read, memory.held) = (Some((set.is_ipv6(), Instant::now())), None);
                 memory.problem.take_if(|problem| problem.reason == Reason::ReadFailed);
                 return Ok(set);
@@ -137,18 +147,23 @@ impl Turn<'_> {
 
     async fn write(&mut self, set: &BackendSet, backends: &[Backend], digest: u64) -> Result<Standing, Standing> {
         let memory = self.set();
-        memory.differs_since.get_or_insert_with(Instant::now);
+        let waited = memory.differs_since.get_or_insert_with(Instant::now).elapsed();
         if std::mem::take(&mut memory.was_applied) && memory.sent.is_some_and(|(sent, _)| sent == digest) {
             memory.hiccup(
-                Problem::new(Reason::WriteFailed, "OCI applied the change, but the set has other backends"),
+                Problem::new(Reason::WriteFailed, "the change has ended, but the set has other backends"),
                 None,
             );
             return Err(self.retry("the set does not show the change yet"));
         }
         // A classic balancer may queue a second change where a network one refuses it.
         if !self.memory.seems_idle && self.access.balancer.is_busy().await.unwrap_or(false) {
-            return Err(self.until(Instant::now() + Duration::from_secs(2), "the balancer is busy with another change"));
+            let (memory, why) = (self.set(), "the balancer is busy with another change");
+            memory.not_before =
+                Some(Instant::now() + (waited / 4).clamp(Duration::from_secs(1), Duration::from_secs(30)));
+            memory.problem.get_or_insert_with(|| Problem::new(Reason::Progressing, why));
+            return Err(self.retry(why));
         }
+        self.set().problem.take_if(|problem| problem.reason == Reason::Progressing);
 
         let is_network = self.registrar.rules.as_ref().is_ok_and(|rules| rules.ocid.kind() == BalancerKind::Network);
         let (memory, etag) = (self.set(), set.etag().unwrap_or_default());
@@ -158,8 +173,7 @@ impl Turn<'_> {
         memory.sent = Some((digest, Instant::now()));
         let is_dropped = |port: &u16| set.ports().contains(port) && backends.first().is_some_and(|it| it.port != *port);
         if let Some(port) = set.health_check_port().filter(is_dropped) {
-            memory.health_check_warning =
-                Some(format!("the health check still uses port {port}, which the backends have left"));
+            memory.abandoned_port = Some(port);
         }
 
         if !self.memory.send(&self.target.set, &self.access.balancer, update, 0).await {
@@ -202,4 +216,8 @@ impl Turn<'_> {
     fn set(&mut self) -> &mut SetMemory {
         self.memory.sets.entry(self.target.set.clone()).or_default()
     }
+}
+
+fn health_check_warning(port: u16) -> String {
+    format!("the health check still uses port {port}, which the backends have left")
 }
