@@ -4,6 +4,7 @@ mod command_line;
 mod configmap_sync;
 mod corner;
 mod harness;
+mod lb_registrar;
 mod manifests;
 mod package;
 mod plan;

@@ -1,0 +1,11 @@
+//! LBRegistrar, with the real EndpointSlice controller and the stand-in for OCI. Every test has both kinds of balancer.
+
+mod downtime;
+mod following;
+mod keys;
+mod nodes;
+mod pair;
+mod refusals;
+mod scene;
+mod sharing;
+mod writing;

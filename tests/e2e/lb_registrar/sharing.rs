@@ -1,0 +1,86 @@
+//! Several sets, registrars and writers on one balancer, and several balancers on one worker.
+
+use trimtab_controllers::oci_stand_in::Balancer;
+
+use super::pair::{polls, puts};
+use super::scene::{PODS, Scene};
+
+#[tokio::test]
+async fn two_sets_or_two_registrars_on_one_balancer_take_turns() {
+    let Some(s) = Scene::new().await else { return };
+    let (sets, objects) = (s.pair("sets"), s.pair("first"));
+    let second = objects.sibling("second");
+    for lb in [&sets, &objects] {
+        lb.each(Balancer::hold_work);
+    }
+    sets.register(&format!("services: [{{{PODS}, backendSetName: web}}, {{{PODS}, backendSetName: api}}]")).await;
+    objects.follow_pods("").await;
+    second.register(&format!("backendSetName: api, service: {{{PODS}}}")).await;
+    second.reports("REGISTERING", "Progressing", "another set").await;
+    for lb in [&sets, &objects] {
+        lb.until("to be polled", |it| polls(it) >= 1).await;
+        lb.assert_puts(1);
+        lb.each(Balancer::release_work);
+    }
+    for lb in [&sets, &objects] {
+        lb.has(&[1]).await;
+        lb.holds("api", &[1], s.node_port, 1).await;
+        lb.assert_puts(2);
+    }
+}
+
+#[tokio::test]
+async fn somebody_elses_change_is_waited_for() {
+    let Some(s) = Scene::new().await else { return };
+    let lb = s.pair("lb");
+    lb.each(Balancer::hold_work);
+    lb.each(Balancer::start_other_work);
+    lb.follow_pods("").await;
+    lb.reports("REGISTERING", "Progressing", "busy").await;
+    lb.each(Balancer::release_work);
+    lb.has(&[1]).await;
+    lb.assert_puts(1);
+}
+
+#[tokio::test]
+async fn older_registrar_keeps_a_set_even_through_a_typo_and_hands_it_over_when_deleted() {
+    let Some(s) = Scene::new().await else { return };
+    let older = s.settled_pair().await;
+    let younger = older.sibling("younger");
+    younger.follow_pods("weight: 5").await;
+    younger.reports("PENDING", "Conflict", &s.expand("$lb-")).await;
+    older.register("backendSetName: web, nodePort: 70000").await;
+    older.reports("PENDING", "Invalid", "spec.nodePort").await;
+    younger.follow_pods("weight: 6").await;
+    younger.reports("PENDING", "Conflict", &s.expand("$lb-")).await;
+    older.assert_puts(1);
+
+    older.delete().await;
+    younger.holds("web", &[1], s.node_port, 6).await;
+    younger.assert_puts(2);
+}
+
+#[tokio::test]
+async fn stuck_balancer_delays_no_other_on_a_single_worker() {
+    let Some(s) = Scene::new().await else { return };
+    let stuck = s.pair("stuck");
+    stuck.each(Balancer::hold_work);
+    stuck.follow_pods("").await;
+    stuck.is_in_flight().await;
+    s.settled_pair().await;
+    stuck.reports("REGISTERING", "Progressing", "applying").await;
+    stuck.each(|it| assert!(it.is_busy() && puts(it).len() == 1));
+    stuck.each(Balancer::release_work);
+}
+
+#[tokio::test]
+async fn registrar_moved_off_a_stuck_balancer_leaves_its_work_request_behind() {
+    let Some(s) = Scene::new().await else { return };
+    let (old, new) = (s.pair("lb"), s.pair("lb"));
+    old.each(Balancer::hold_work);
+    old.follow_pods("").await;
+    old.is_in_flight().await;
+    new.follow_pods("").await;
+    new.settles_on(&[1]).await;
+    old.each(Balancer::release_work);
+}
