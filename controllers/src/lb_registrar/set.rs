@@ -181,7 +181,8 @@ impl Turn<'_> {
         }
         self.set().differs_since = None;
         let reason = if self.target.filter().is_some() { "EndpointsChanged" } else { "PhaseChange" };
-        let note = format!("Sent {} backends to set {}, which had {}", backends.len(), self.target.set, set.len());
+        let note =
+            format!("Sent the backends of set {}: {} in place of {}", self.target.set, backends.len(), set.len());
         self.ctx.recorder().normal(self.registrar, reason, "Register", note);
         Err(if self.memory.flight.is_some() {
             self.waiting("OCI is applying a change")
