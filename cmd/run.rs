@@ -4,6 +4,7 @@ use std::num::NonZeroUsize;
 use std::path::PathBuf;
 use std::time::Duration;
 
+use trimtab::leader;
 use trimtab::manager::{self, Manager};
 
 use crate::flags::{self, BindAddress, Controllers, Namespaces, OciFlags, PackageFlags};
@@ -35,6 +36,16 @@ pub(crate) struct Args {
     #[arg(long, env = "TRIMTAB_ADMIN_NAMESPACES", value_name = "NAMES", value_parser = flags::namespaces)]
     #[arg(default_value = "trimtab-system")]
     admin_namespaces: Vec<Namespaces>,
+
+    /// Elect one of several replicas to act, on the Lease `trimtab` in the operator's namespace
+    #[arg(long, env = "TRIMTAB_LEADER_ELECT", value_name = "BOOL", num_args = 0..=1, require_equals = true)]
+    #[arg(action = clap::ArgAction::Set, default_value = "false", default_missing_value = "true")]
+    leader_elect: bool,
+
+    /// How long a standby waits for a leader that has gone silent; the leader's own deadlines scale with it
+    #[arg(long, env = "TRIMTAB_LEADER_ELECT_LEASE_DURATION", value_name = "TIME", value_parser = flags::duration)]
+    #[arg(default_value = "15s")]
+    leader_elect_lease_duration: Duration,
 
     /// Where to serve /metrics; 0 is off
     #[arg(long, env = "TRIMTAB_METRICS_BIND_ADDRESS", value_name = "ADDRESS", value_parser = flags::bind_address)]
@@ -71,6 +82,13 @@ pub(crate) async fn run(args: Args) -> anyhow::Result<()> {
     settings.client.context = args.context.filter(|name| !name.is_empty());
     settings.metrics_address = args.metrics_bind_address.0;
     settings.probe_address = args.health_probe_bind_address.0;
+    settings.leader_election = args.leader_elect.then(|| {
+        let (mut election, duration) = (leader::Settings::new("trimtab"), args.leader_elect_lease_duration);
+        election.namespace.clone_from(&args.namespace);
+        (election.lease_duration, election.renew_deadline, election.retry_period) =
+            (duration, duration * 2 / 3, duration * 2 / 15);
+        election
+    });
     settings.sync_timeout = args.cache_sync_timeout;
     settings.reflector.missing_kind_advice =
         "Install the CRDs with `trimtab crds | kubectl apply --server-side -f -`".into();

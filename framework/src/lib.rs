@@ -27,6 +27,7 @@ pub mod delta_fifo;
 pub mod events;
 pub mod finalizer;
 pub mod informer;
+pub mod leader;
 pub mod manager;
 pub mod object;
 pub mod owner;

@@ -8,5 +8,6 @@ mod lb_registrar;
 mod manifests;
 mod package;
 mod plan;
+mod replicas;
 mod status;
 mod target_config;

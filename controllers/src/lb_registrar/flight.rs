@@ -3,6 +3,7 @@
 use std::time::Duration;
 
 use tokio::time::Instant;
+use trimtab::client::Client;
 
 use super::memory::{Flight, Memory, Stage};
 use super::report::{Problem, Reason};
@@ -26,7 +27,19 @@ impl Memory {
     }
 
     /// Sends a change, and returns whether OCI may have taken it. `sends` counts earlier attempts at the same one.
-    pub(super) async fn send(&mut self, name: &str, balancer: &Balancer, update: Update, sends: u32) -> bool {
+    pub(super) async fn send(
+        &mut self,
+        client: &Client,
+        name: &str,
+        balancer: &Balancer,
+        update: Update,
+        sends: u32,
+    ) -> bool {
+        // Another replica may be leading by now, and writing a newer list.
+        if !client.may_write() {
+            self.sets.entry(name.into()).or_default().not_before = Some(Instant::now() + SLOWEST_POLL);
+            return false;
+        }
         let (answer, had_instances) = (balancer.put_set(&update).await, update.added_target_ids());
         let (set, now) = (self.sets.entry(name.into()).or_default(), Instant::now());
         set.held = None;
@@ -66,13 +79,13 @@ impl Memory {
     }
 
     /// Takes the next step of the change under way, if one is due.
-    pub(super) async fn advance(&mut self) {
+    pub(super) async fn advance(&mut self, client: &Client) {
         let Some(mut flight) = self.flight.take_if(|flight| flight.due <= Instant::now()) else { return };
         let asked = match &flight.stage {
             Stage::Unanswered(update, sends) => {
                 // A set that no registrar names any more is not ours to write.
                 if self.sets.contains_key(&flight.set) {
-                    self.send(&flight.set, &flight.balancer, update.clone(), *sends).await;
+                    self.send(client, &flight.set, &flight.balancer, update.clone(), *sends).await;
                 }
                 return;
             }

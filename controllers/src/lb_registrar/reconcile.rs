@@ -111,7 +111,7 @@ impl Engine {
         if let Some((work_request, set, balancer)) = unfinished.into_iter().max_by_key(|(id, ..)| id.is_some()) {
             memory.resume(set, balancer, work_request);
         }
-        memory.advance().await;
+        memory.advance(&ctx.client()).await;
 
         // The set that has waited longest goes first, so that a restless one starves no other.
         turns.sort_by_key(|(.., target, _)| memory.sets.get(&target.set).and_then(|set| set.sent).map(|(_, at)| at));

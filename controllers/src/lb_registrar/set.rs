@@ -176,7 +176,7 @@ impl Turn<'_> {
             memory.abandoned_port = Some(port);
         }
 
-        if !self.memory.send(&self.target.set, &self.access.balancer, update, 0).await {
+        if !self.memory.send(&self.ctx.client(), &self.target.set, &self.access.balancer, update, 0).await {
             return Err(self.retry("waiting to try again"));
         }
         self.set().differs_since = None;

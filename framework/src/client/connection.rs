@@ -5,7 +5,10 @@ use std::{sync::Arc, time::Duration};
 use parking_lot::Mutex;
 use tokio::time::Instant;
 
-use super::{ConnectError, transport::Transport};
+use super::{
+    ConnectError,
+    transport::{Pings, Transport},
+};
 
 /// Keeps a wrong password from running an exec plugin for every request.
 const RELOAD_INTERVAL: Duration = Duration::from_secs(5);
@@ -14,6 +17,7 @@ pub(super) struct Connection {
     host: String,
     namespace: String,
     source: Source,
+    pings: Pings,
 }
 
 enum Source {
@@ -36,22 +40,27 @@ impl Connection {
         let host = authority.rsplit_once('@').map_or(authority, |(_, host)| host).to_owned();
         let namespace = config.default_namespace.clone();
         let credentials = Arc::new(Mutex::new(Credentials { transport: load(config).await?, last_reload: None }));
-        Ok(Self { host, namespace, source: Source::Own { credentials, pool: Mutex::default() } })
+        Ok(Self { host, namespace, pings: Pings::WATCH, source: Source::Own { credentials, pool: Mutex::default() } })
     }
 
     pub(super) fn given(client: kube_client::Client) -> Self {
-        Self { host: "unknown".into(), namespace: client.default_namespace().into(), source: Source::Given(client) }
+        Self {
+            pings: Pings::WATCH,
+            host: "unknown".into(),
+            namespace: client.default_namespace().into(),
+            source: Source::Given(client),
+        }
     }
 
     /// Another pool with the same credentials.
-    pub(super) fn sibling(&self) -> Self {
+    pub(super) fn sibling(&self, pings: Pings) -> Self {
         let source = match &self.source {
             Source::Given(client) => Source::Given(client.clone()),
             Source::Own { credentials, .. } => {
                 Source::Own { credentials: Arc::clone(credentials), pool: Mutex::default() }
             }
         };
-        Self { host: self.host.clone(), namespace: self.namespace.clone(), source }
+        Self { host: self.host.clone(), namespace: self.namespace.clone(), source, pings }
     }
 
     pub(super) fn host(&self) -> &str {
@@ -70,7 +79,7 @@ impl Connection {
         let transport = Arc::clone(&credentials.lock().transport);
         let mut pool = pool.lock();
         pool.take_if(|(made_from, _)| !Arc::ptr_eq(made_from, &transport));
-        pool.get_or_insert_with(|| (Arc::clone(&transport), transport.client())).1.clone()
+        pool.get_or_insert_with(|| (Arc::clone(&transport), transport.client(self.pings))).1.clone()
     }
 
     /// Reads certificate files and runs the exec plugin again. Tokens with a stated expiry renew themselves, but

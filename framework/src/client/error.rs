@@ -29,6 +29,9 @@ pub enum Error {
     /// The reply's object does not fit the Rust type. A write has been applied.
     #[error(transparent)]
     Undecodable(#[from] Undecodable),
+    /// This replica does not hold the lease, so the write was not sent.
+    #[error("this replica does not lead, and so writes nothing")]
+    NotLeader,
     /// The request makes no sense, and was not sent.
     #[error("cannot make the request: {0}")]
     Request(String),

@@ -26,6 +26,7 @@ mod collection;
 mod collection_tests;
 mod connection;
 mod error;
+mod fence;
 mod kubeconfig;
 mod metrics;
 mod patch;
@@ -49,8 +50,10 @@ pub(crate) use api::{CONFLICT_RETRIES, PAGE_SIZE};
 pub(crate) use collection::Collection;
 use connection::Connection;
 pub use error::{ConnectError, Error};
+pub(crate) use fence::Fence;
 pub(crate) use metrics::Metrics;
 pub use patch::Patch;
+use transport::Pings;
 
 /// Where the cluster is, and how to behave towards it.
 #[derive(Clone, Debug)]
@@ -88,6 +91,9 @@ pub struct Client {
     limit: Option<Arc<TokenBucket>>,
     metrics: Option<Metrics>,
     observer: Option<Arc<dyn WriteObserver>>,
+    fence: Option<Fence>,
+    /// Whether `Retry-After` is obeyed.
+    retries: bool,
 }
 
 impl Client {
@@ -127,7 +133,15 @@ impl Client {
 
     fn new(connection: Connection, settings: Settings) -> Self {
         let limit = settings.request_limit.map(|bucket| Arc::new(bucket.into()));
-        Self { settings: Arc::new(settings), connection: Arc::new(connection), limit, metrics: None, observer: None }
+        Self {
+            settings: Arc::new(settings),
+            connection: Arc::new(connection),
+            limit,
+            metrics: None,
+            observer: None,
+            fence: None,
+            retries: true,
+        }
     }
 
     /// Reads and writes objects of type `K`.
@@ -150,15 +164,33 @@ impl Client {
         self.connection.host()
     }
 
+    /// Whether this replica may start a write: always, unless its manager holds an election and it does not lead.
+    ///
+    /// [`Api`] asks before each of its writes. Ask just before each write that goes another way, as to a cloud.
+    pub fn may_write(&self) -> bool {
+        self.fence.as_ref().is_none_or(Fence::is_open)
+    }
+
     /// The kube-client underneath, for what [`Api`] lacks, such as discovery or logs. Requests sent through it have
-    /// no deadline, are not counted, and hold back no run.
+    /// no deadline, are not counted, hold back no run, and are sent even by a replica that does not lead.
     pub fn kube(&self) -> kube_client::Client {
         self.connection.current()
     }
 
     /// A client with a connection of its own. A paused watch would starve others on a shared HTTP/2 connection.
     pub(crate) fn dedicated(&self) -> Self {
-        Self { connection: Arc::new(self.connection.sibling()), observer: None, ..self.clone() }
+        Self { connection: Arc::new(self.connection.sibling(Pings::WATCH)), observer: None, ..self.clone() }
+    }
+
+    /// A client that nothing else can hold up: no limit, no hidden retries, and a connection that is soon found dead.
+    pub(crate) fn for_lease(&self, request_timeout: Duration) -> Self {
+        let settings = Settings { request_timeout, request_limit: None, ..Settings::clone(&self.settings) };
+        let client = Self::new(self.connection.sibling(Pings::LEASE), settings);
+        Self { metrics: self.metrics.clone(), retries: false, ..client }
+    }
+
+    pub(crate) fn fenced(self, fence: Option<Fence>) -> Self {
+        Self { fence, ..self }
     }
 
     pub(crate) fn metered(self, metrics: Metrics) -> Self {

@@ -89,10 +89,13 @@ impl Client {
         let mut request = request.map(Bytes::from);
         // A compressed watch is a series of gzip members, of which decoders read only the first.
         request.headers_mut().insert(header::ACCEPT_ENCODING, header::HeaderValue::from_static("identity"));
-        let mut retries_left = if retry == Retry::WhenAsked { MAX_RETRIES } else { 0 };
+        let mut retries_left = if retry == Retry::WhenAsked && self.retries { MAX_RETRIES } else { 0 };
         loop {
             if let Some(limit) = &self.limit {
                 limit.take().await;
+            }
+            if request.method() != http::Method::GET && !self.may_write() {
+                return Err(Error::NotLeader);
             }
             let deadline = Instant::now().checked_add(allowed).map(|at| (at, allowed));
             let (head, body) = self.attempt(&request, allowed).await?.into_parts();

@@ -31,7 +31,16 @@ use super::{ConnectError, auth::Auth};
 const TCP_CONNECT_TIMEOUT: Duration = Duration::from_secs(5);
 const HANDSHAKE_TIMEOUT: Duration = Duration::from_secs(10);
 const KEEPALIVE: Duration = Duration::from_secs(30);
-const PING_TIMEOUT: Duration = Duration::from_secs(15);
+
+/// After how much silence an HTTP/2 ping is sent, and how long its answer may take.
+#[derive(Clone, Copy)]
+pub(super) struct Pings(Duration, Duration);
+
+impl Pings {
+    pub(super) const WATCH: Self = Self(KEEPALIVE, Duration::from_secs(15));
+    /// A request that timed out leaves its dead connection in the pool, and a leader has no time to find that out.
+    pub(super) const LEASE: Self = Self(Duration::from_secs(2), Duration::from_secs(2));
+}
 
 /// Opens a byte stream to the server, directly or through a proxy.
 type Dialer = BoxCloneSyncService<Uri, MaybeHttpsStream<TokioIo<TcpStream>>, BoxError>;
@@ -62,7 +71,7 @@ impl Transport {
     }
 
     /// A client with a pool of its own.
-    pub(super) fn client(&self) -> kube_client::Client {
+    pub(super) fn client(&self, Pings(silence, patience): Pings) -> kube_client::Client {
         let mut https = HttpsConnectorBuilder::new().with_tls_config(self.tls.clone()).https_or_http();
         if let Some(name) = &self.server_name {
             https = https.with_server_name_resolver(FixedServerNameResolver::new(name.clone()));
@@ -75,8 +84,8 @@ impl Transport {
         let http = legacy::Client::builder(TokioExecutor::new())
             .timer(TokioTimer::new())
             .pool_timer(TokioTimer::new())
-            .http2_keep_alive_interval(KEEPALIVE)
-            .http2_keep_alive_timeout(PING_TIMEOUT)
+            .http2_keep_alive_interval(silence)
+            .http2_keep_alive_timeout(patience)
             .http2_keep_alive_while_idle(true)
             // What the server may send ahead of the decoder, and so what a fast list costs in memory.
             .http2_initial_stream_window_size(1 << 20)

@@ -26,6 +26,9 @@ pub enum Error {
     /// Two users of one cache want different things kept in it, or an informer stopped before it had synced.
     #[error(transparent)]
     Informer(#[from] crate::informer::Error),
+    /// The election is set up wrongly, or the lease was lost.
+    #[error(transparent)]
+    Leader(#[from] crate::leader::Error),
     /// A metric's name is taken.
     #[error("cannot register the metrics")]
     Metrics(#[from] prometheus::Error),

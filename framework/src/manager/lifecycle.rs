@@ -10,7 +10,7 @@ use futures_util::{
 use tokio::time::timeout;
 use tokio_util::sync::CancellationToken;
 
-use super::{Error, Manager, probes, server, signal::Interrupts, stage::Stage, startup::Startup};
+use super::{Error, Manager, election, probes, server, signal::Interrupts, stage::Stage, startup::Startup};
 use crate::controller::{Built, Subscription};
 
 /// In the order in which they stop.
@@ -21,6 +21,8 @@ struct Stages {
     caches: Stage,
     servers: Stage,
     events: Stage,
+    /// Last, since the events that are left are writes too.
+    election: Stage,
 }
 
 type Workers = Vec<(String, BoxFuture<'static, ()>)>;
@@ -54,10 +56,11 @@ impl Manager {
     /// Runs until `stop`. Then no new run starts, and those under way have the grace period to finish.
     /// When this returns, every task of the manager has ended.
     ///
-    /// Once the caches have synced, no outage of the API server ends it.
+    /// Once the caches have synced, no outage of the API server ends it, unless that costs a leader its lease.
     ///
     /// # Errors
-    /// If a controller is set up wrongly, the caches do not sync in time, a task fails, or the grace period is overrun.
+    /// If a controller is set up wrongly, the caches do not sync in time, a task fails, the lease is lost, or
+    /// the grace period is overrun.
     pub async fn run(mut self, stop: CancellationToken) -> Result<(), Error> {
         // Informers that never get to run have handlers and waiters too.
         let informers = self.informers.close_on_drop();
@@ -82,6 +85,7 @@ impl Manager {
             caches: Stage::default(),
             servers: Stage::default(),
             events: Stage::default(),
+            election: Stage::default(),
         };
 
         let checked = Arc::clone(startup);
@@ -110,6 +114,17 @@ impl Manager {
             tracing::info!("the caches have synced");
 
             self.replica_tasks.into_iter().for_each(|task| stages.replica.start(task));
+            if let Some(elector) = self.elector {
+                let (elected, work) =
+                    (CancellationToken::new(), [stages.controllers.signals(), stages.leader.signals()]);
+                let taking_part = election::take_part(elector, elected.clone(), work, stages.election.stop_token());
+                stages.election.spawn("the election", taking_part);
+                tokio::select! {
+                    biased;
+                    error = stages.failure() => return Err(error),
+                    () = elected.cancelled() => {}
+                }
+            }
             self.leader_tasks.into_iter().for_each(|task| stages.leader.start(task));
             for (name, workers) in workers {
                 stages.controllers.spawn(&format!("controller {name}"), workers.map(Ok));
@@ -150,7 +165,7 @@ impl Manager {
 }
 
 impl Stages {
-    fn all(&mut self) -> [&mut Stage; 6] {
+    fn all(&mut self) -> [&mut Stage; 7] {
         [
             &mut self.controllers,
             &mut self.replica,
@@ -158,6 +173,7 @@ impl Stages {
             &mut self.caches,
             &mut self.servers,
             &mut self.events,
+            &mut self.election,
         ]
     }
 

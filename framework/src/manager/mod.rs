@@ -26,6 +26,7 @@
 //! }
 //! ```
 
+mod election;
 mod error;
 mod lifecycle;
 mod probes;
@@ -46,6 +47,7 @@ use crate::{
     controller::{self, Built, Environment},
     events::{self, Recorder},
     informer::{self, Factory, SharedInformer, Watch},
+    leader::{self, Elector},
     object::{Object, Typed},
     reflector, workqueue,
 };
@@ -70,6 +72,8 @@ pub struct Settings {
     pub sync_timeout: Duration,
     /// How long runs and tasks may take to finish once the manager stops: 30 s.
     pub grace_period: Duration,
+    /// Holds an election, so that of several replicas only one runs controllers and writes. Off by default.
+    pub leader_election: Option<leader::Settings>,
 }
 
 impl Default for Settings {
@@ -81,6 +85,7 @@ impl Default for Settings {
             probe_address: None,
             sync_timeout: Duration::from_secs(120),
             grace_period: Duration::from_secs(30),
+            leader_election: None,
         }
     }
 }
@@ -93,6 +98,7 @@ pub struct Manager {
     informers: Factory,
     first_clash: OnceLock<informer::Error>,
     event_sink: events::Sink,
+    elector: Option<Elector>,
     metrics_listener: Option<Listener>,
     probe_listener: Option<Listener>,
     liveness: Checks,
@@ -114,10 +120,17 @@ impl Manager {
     /// A manager on a client that you made. `settings.client` is not read.
     ///
     /// # Errors
-    /// If a port cannot be opened.
+    /// If a port cannot be opened, or the election's settings contradict each other.
     pub fn new(client: Client, settings: Settings) -> Result<Self, Error> {
         let registry = Registry::new();
         let client = client.metered(client::Metrics::new(&registry)?);
+        let (mut elector, mut fence) = (None, None);
+        if let Some(election) = settings.leader_election.clone() {
+            election.check()?;
+            let metrics = leader::Metrics::new(&registry, &election.lease_name)?;
+            elector = Some(Elector::new(&client, election, fence.insert(client::Fence::default()).clone(), metrics));
+        }
+        let client = client.fenced(fence);
         let informers = Factory::new(client.clone(), settings.reflector.clone());
         informers.register_metrics(&registry)?;
         let (events, event_sink) = events::channel(client.clone());
@@ -137,6 +150,7 @@ impl Manager {
             informers,
             first_clash: OnceLock::new(),
             event_sink,
+            elector,
             liveness: Checks::new("healthz"),
             readiness: Checks::new("readyz"),
             controllers: Vec::new(),
@@ -167,7 +181,8 @@ impl Manager {
         &self.informers
     }
 
-    /// The client. Inside a reconciler use the context's, which remembers its writes.
+    /// The client. Inside a reconciler use the context's, which remembers its writes. With an election,
+    /// its writes fail unless this replica leads.
     pub fn client(&self) -> &Client {
         &self.environment.client
     }

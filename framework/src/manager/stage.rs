@@ -44,6 +44,10 @@ impl Stage {
         self.signals.stop.clone()
     }
 
+    pub(super) fn signals(&self) -> Signals {
+        self.signals.clone()
+    }
+
     /// For our own tasks, which obey the stage's signals and end their subtasks before they return.
     pub(super) fn spawn(&mut self, name: &str, task: impl Future<Output = Result<(), TaskError>> + Send + 'static) {
         self.names.insert(self.tasks.spawn(task).id(), name.into());
@@ -88,6 +92,8 @@ impl Stage {
             Err(crash) => (crash.id(), Err(crash.into())),
         };
         let name = self.names.remove(&id).unwrap_or_default();
-        Some(result.map_err(|source| Error::Task { name, source }))
+        Some(result.map_err(|source| {
+            source.downcast().map_or_else(|source| Error::Task { name, source }, |lost| Error::Leader(*lost))
+        }))
     }
 }
