@@ -19,6 +19,7 @@ async fn refused_at_once(launch: Launch) -> String {
 }
 
 /// Checks that an operator logs the message and stays up but unready, and that one with little patience exits with it.
+/// The first of `parts` picks the log line, so no other line, timestamps included, may hold it.
 pub(super) async fn retried(cluster: &Cluster, kubeconfig: &Path, parts: &[&str]) -> Operator {
     let launch = || Launch::beside(cluster).env("KUBECONFIG", kubeconfig).args(["--log-format=text"]);
     let patient = launch().spawn();
@@ -136,7 +137,7 @@ async fn refused_credentials_are_retried_until_they_are_replaced() {
     let mut config = Kubeconfig::read(cluster.kubeconfig());
     let token = config.token();
     *config.user() = json!({"tokenFile": files.write("token", SECRET)});
-    let operator = retried(cluster, &files.write("config", config.0), &["401", "log in again"]).await;
+    let operator = retried(cluster, &files.write("config", config.0), &["answered 401", "log in again"]).await;
     files.write("token", token);
     operator.ready().await;
 }
@@ -145,7 +146,7 @@ async fn refused_credentials_are_retried_until_they_are_replaced() {
 async fn missing_rights_are_retried_until_they_are_granted() {
     let cluster = idle_cluster().await;
     let nobody = cluster.service_account("default", "nobody").await.unwrap();
-    let operator = retried(cluster, nobody.kubeconfig(), &["403", nobody.user(), "`list` and `watch`"]).await;
+    let operator = retried(cluster, nobody.kubeconfig(), &["answered 403", nobody.user(), "`list` and `watch`"]).await;
     cluster.make_admin(&nobody).await;
     operator.ready().await;
 }

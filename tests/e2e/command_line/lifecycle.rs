@@ -58,7 +58,7 @@ async fn sigterm_gives_0_while_an_exec_plugin_hangs() {
 async fn missing_crd_is_retried_until_it_is_installed() {
     let cluster = Cluster::without_crds(Settings::default()).await;
     let operator =
-        retried(&cluster, cluster.kubeconfig(), &["CRD", "trimtab.dev", "trimtab crds | kubectl apply"]).await;
+        retried(&cluster, cluster.kubeconfig(), &["trimtab.dev", "CRD", "trimtab crds | kubectl apply"]).await;
     cluster.install_our_crds().await;
     operator.ready().await;
 }
