@@ -23,11 +23,15 @@ fn help_and_version_go_to_standard_output() {
 #[test]
 fn every_flag_of_run_has_its_variable_and_is_in_the_manual() {
     let (help, manual) = (output(&["run", "--help"]), include_str!("../../../docs/command-line.md"));
-    let flags: Vec<_> = help.lines().filter_map(|line| line.trim().strip_prefix("--")?.split(' ').next()).collect();
+    let flags: Vec<_> =
+        help.lines().filter_map(|line| line.trim().strip_prefix("--")?.split([' ', '[']).next()).collect();
     assert!(flags.contains(&"kubeconfig"), "{help}");
     for flag in flags {
         assert_says(&help, &[&format!("TRIMTAB_{}=", flag.to_uppercase().replace('-', "_"))]);
-        assert_says(manual, &[&format!("| `--{flag} ")]);
+        assert!(
+            [' ', '`'].iter().any(|end| manual.contains(&format!("| `--{flag}{end}"))),
+            "the manual lacks --{flag}"
+        );
     }
 }
 
