@@ -135,8 +135,7 @@ pub(crate) fn workers(text: &str) -> Result<NonZeroUsize, &'static str> {
 }
 
 pub(crate) fn namespace(text: &str) -> Result<String, String> {
-    let allowed = |c: char| c.is_ascii_lowercase() || c.is_ascii_digit() || c == '-';
-    if (1..=63).contains(&text.len()) && text.chars().all(allowed) && text.trim_matches('-') == text {
+    if Syntax::DnsLabel.allows(text) {
         return Ok(text.to_owned());
     }
     Err(format!("{text:?} is not a namespace's name: use 1 to 63 lowercase letters, digits and inner hyphens"))

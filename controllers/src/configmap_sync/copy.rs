@@ -11,6 +11,7 @@ use trimtab::{Object, ObjectKey};
 use super::marks;
 use super::rule::Rule;
 use super::sync::full_name;
+use crate::view::view_of;
 
 type Entries = BTreeMap<String, String>;
 
@@ -31,17 +32,7 @@ impl From<ConfigMap> for Digested {
     }
 }
 
-impl Object for Digested {
-    type Of = ConfigMap;
-
-    fn metadata(&self) -> &ObjectMeta {
-        &self.metadata
-    }
-
-    fn metadata_mut(&mut self) -> &mut ObjectMeta {
-        &mut self.metadata
-    }
-}
+view_of!(Digested, ConfigMap);
 
 /// All that an immutable ConfigMap cannot change.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]

@@ -4,10 +4,11 @@ use k8s_openapi::apimachinery::pkg::apis::meta::v1::ObjectMeta;
 use serde::Deserialize;
 use serde_json::value::RawValue;
 use trimtab::validation::{FieldError, decode};
-use trimtab::{Kind, Object, ObjectKey, Typed};
+use trimtab::{Kind, ObjectKey, Typed};
 
 use super::api::{ConfigMapCopy, ConfigMapSync, DeletionPolicy, SyncStatus};
 use super::rule::Rule;
+use crate::view::view_of;
 
 /// A view of either kind. A key with a namespace is a ConfigMapSync's, and one without is a ConfigMapCopy's.
 ///
@@ -50,17 +51,7 @@ impl From<Stored> for SyncObject {
     }
 }
 
-impl Object for SyncObject {
-    type Of = Self;
-
-    fn metadata(&self) -> &ObjectMeta {
-        &self.metadata
-    }
-
-    fn metadata_mut(&mut self) -> &mut ObjectMeta {
-        &mut self.metadata
-    }
-}
+view_of!(SyncObject, Self);
 
 pub(super) fn kind_of(sync: &ObjectKey) -> Kind {
     match sync.namespace() {

@@ -5,11 +5,12 @@ use k8s_openapi::apimachinery::pkg::util::intstr::IntOrString;
 use serde::Deserialize;
 use serde_json::Value;
 use serde_json::value::RawValue;
+use trimtab::ObjectKey;
 use trimtab::validation::{FieldError, Syntax, decode};
-use trimtab::{Object, ObjectKey};
 
 use super::api::{ApiKey, LBRegistrar, LBRegistrarSpec, LBRegistrarStatus, ServiceRef};
 use crate::oci::{self, Ocid, Region};
+use crate::view::view_of;
 
 /// The spec is checked once, at decoding, and no spec or status makes decoding fail.
 #[derive(Debug, Deserialize)]
@@ -43,17 +44,7 @@ impl From<Stored> for Registrar {
     }
 }
 
-impl Object for Registrar {
-    type Of = LBRegistrar;
-
-    fn metadata(&self) -> &ObjectMeta {
-        &self.metadata
-    }
-
-    fn metadata_mut(&mut self) -> &mut ObjectMeta {
-        &mut self.metadata
-    }
-}
+view_of!(Registrar, LBRegistrar);
 
 impl Registrar {
     pub(super) fn targets(&self) -> &[Target] {

@@ -4,7 +4,6 @@ use k8s_openapi::apimachinery::pkg::apis::meta::v1::ObjectMeta;
 use serde::Deserialize;
 use serde_json::Value;
 use serde_json::value::RawValue;
-use trimtab::Object;
 use trimtab::validation::{FieldError, decode};
 
 use super::api::{MeshMode, Package, PackageSpec, PackageStatus};
@@ -14,6 +13,7 @@ use super::route::Host;
 use super::rules::Rules;
 use super::settings::Settings;
 use super::spec::GeneratedRemote;
+use crate::view::view_of;
 
 /// The spec is checked once, at decoding, and no spec or status makes decoding fail.
 ///
@@ -66,17 +66,7 @@ fn logins(sso: &Value) -> Vec<Labels> {
     items(sso).chain([sso]).filter_map(selector).collect()
 }
 
-impl Object for PackageView {
-    type Of = Package;
-
-    fn metadata(&self) -> &ObjectMeta {
-        &self.metadata
-    }
-
-    fn metadata_mut(&mut self) -> &mut ObjectMeta {
-        &mut self.metadata
-    }
-}
+view_of!(PackageView, Package);
 
 impl PackageView {
     pub(crate) fn asked_mode(&self) -> Option<MeshMode> {

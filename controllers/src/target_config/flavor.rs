@@ -11,6 +11,7 @@ use super::api::{NO_TAINTS, NamespaceConfig, NamespaceConfigSpec, NodeConfig, No
 use super::item::{Item, State};
 use super::rule::Spec;
 use crate::ControllerName;
+use crate::view::view_of;
 
 /// A kind that configs act on, in the form in which it is cached.
 pub(crate) trait Target: Typed {
@@ -82,17 +83,7 @@ impl NodeView {
     }
 }
 
-impl Object for NodeView {
-    type Of = Node;
-
-    fn metadata(&self) -> &ObjectMeta {
-        &self.metadata
-    }
-
-    fn metadata_mut(&mut self) -> &mut ObjectMeta {
-        &mut self.metadata
-    }
-}
+view_of!(NodeView, Node);
 
 impl Target for NodeView {
     type Config = NodeConfig;
