@@ -5,6 +5,7 @@ mod demo;
 mod flags;
 mod logging;
 mod plan;
+mod rbac;
 mod run;
 mod signals;
 mod stdout;
@@ -32,6 +33,8 @@ enum Command {
     Plan(Box<plan::Args>),
     /// Print the CustomResourceDefinitions, for `kubectl apply --server-side -f -`
     Crds(crds::Args),
+    /// Print the roles and bindings that the operator needs, for `kubectl apply -f -`
+    Rbac(rbac::Args),
     /// Start a control plane on this machine, break things in it, and watch the operator repair them
     Demo(demo::Args),
 }
@@ -41,6 +44,7 @@ fn main() -> ExitCode {
         Command::Run(args) => block_on(run::run(*args)),
         Command::Plan(args) => block_on(plan::run(*args)),
         Command::Crds(args) => crds::print(&args),
+        Command::Rbac(args) => rbac::print(&args),
         Command::Demo(args) => block_on(demo::run(args)),
     };
     let Err(error) = outcome else { return ExitCode::SUCCESS };

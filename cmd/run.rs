@@ -10,6 +10,8 @@ use trimtab::manager::{self, Manager};
 use crate::flags::{self, BindAddress, Controllers, Namespaces, OciFlags, PackageFlags};
 use crate::{logging, signals};
 
+pub(crate) const LEASE: &str = "trimtab";
+
 #[derive(clap::Args)]
 #[command(after_help = "RUST_LOG sets how much is logged: error, warn, info (the default), debug or trace.")]
 pub(crate) struct Args {
@@ -83,7 +85,7 @@ pub(crate) async fn run(args: Args) -> anyhow::Result<()> {
     settings.metrics_address = args.metrics_bind_address.0;
     settings.probe_address = args.health_probe_bind_address.0;
     settings.leader_election = args.leader_elect.then(|| {
-        let (mut election, duration) = (leader::Settings::new("trimtab"), args.leader_elect_lease_duration);
+        let (mut election, duration) = (leader::Settings::new(LEASE), args.leader_elect_lease_duration);
         election.namespace.clone_from(&args.namespace);
         (election.lease_duration, election.renew_deadline, election.retry_period) =
             (duration, duration * 2 / 3, duration * 2 / 15);

@@ -31,6 +31,7 @@ use std::str::FromStr;
 
 use k8s_openapi::apiextensions_apiserver::pkg::apis::apiextensions::v1::CustomResourceDefinition;
 use trimtab::manager::Manager;
+use trimtab::rbac::Rules;
 
 use crate::target_config::{NamespaceView, NodeView};
 
@@ -78,6 +79,27 @@ impl ControllerName {
             Self::Package => package::crds(),
             Self::LbRegistrar => lb_registrar::crds(),
         }
+    }
+
+    /// The rights that it needs in the whole cluster.
+    pub fn rules(self) -> Rules {
+        match self {
+            Self::ConfigMapSync => configmap_sync::rules(),
+            Self::NodeConfig => target_config::rules::<NodeView>(),
+            Self::NamespaceConfig => target_config::rules::<NamespaceView>(),
+            Self::Package => package::rules(),
+            Self::LbRegistrar => lb_registrar::rules(),
+        }
+    }
+
+    /// The rights that it needs only in the [namespaces of its Secrets](lb_registrar::Settings::secret_namespaces).
+    pub fn secret_rules(self) -> Option<Rules> {
+        (self == Self::LbRegistrar).then(lb_registrar::secret_rules)
+    }
+
+    /// The rights to its kinds that whoever may edit a namespace can safely have there.
+    pub fn tenant_rules(self) -> Option<Rules> {
+        (self == Self::ConfigMapSync).then(configmap_sync::tenant_rules)
     }
 
     /// Adds the controller and its informers to `manager`. Do so once for each controller.

@@ -14,6 +14,7 @@
 //! | Cache less than whole objects | [`object`], [`Metadata`], [`informer::Watch`] |
 //! | Find cached objects | [`store`] |
 //! | Clean up, report and own | [`finalizer`], [`condition`], [`events`], [`owner`] |
+//! | Generate your roles | [`rbac`] |
 //! | Test against a real API server | `testenv`, with the feature of that name |
 //!
 //! Your program chooses the Kubernetes version, with a feature of `k8s-openapi` such as `v1_33`.
@@ -31,6 +32,7 @@ pub mod leader;
 pub mod manager;
 pub mod object;
 pub mod owner;
+pub mod rbac;
 pub mod reflector;
 pub mod selector;
 pub mod status;

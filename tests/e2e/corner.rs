@@ -98,6 +98,8 @@ impl Corner {
 impl Drop for Corner {
     fn drop(&mut self) {
         if !std::thread::panicking() {
+            // A shared operator is never dropped.
+            self.operator.into_iter().for_each(Operator::assert_roles_sufficed);
             return;
         }
         eprintln!("Last seen while waiting: {}", self.last_seen.lock());

@@ -40,6 +40,7 @@ use parking_lot::Mutex;
 use trimtab::controller::{Controller, Enqueue};
 use trimtab::informer::{Event, Watch};
 use trimtab::manager::Manager;
+use trimtab::rbac::{self, Rules, Verb};
 use trimtab::{Object, Scope, Typed};
 
 pub use self::api::{
@@ -59,6 +60,26 @@ const WORKERS: usize = 8;
 
 pub(crate) fn crds() -> Vec<CustomResourceDefinition> {
     vec![ConfigMapSync::crd(), ConfigMapCopy::crd()]
+}
+
+pub(crate) fn rules() -> Rules {
+    Rules::for_events()
+        .allow::<ConfigMapSync>(rbac::INFORMER)
+        .allow::<ConfigMapSync>(rbac::FINALIZER)
+        .allow_subresource::<ConfigMapSync>("status", &[Verb::Patch])
+        .allow::<ConfigMapCopy>(rbac::INFORMER)
+        .allow::<ConfigMapCopy>(rbac::FINALIZER)
+        .allow_subresource::<ConfigMapCopy>("status", &[Verb::Patch])
+        .allow::<NamespaceMeta>(rbac::INFORMER)
+        .allow::<NamespaceMeta>(&[Verb::Get])
+        .allow::<ConfigMapMeta>(rbac::INFORMER)
+        .allow::<ConfigMapMeta>(&[Verb::Get, Verb::Create, Verb::Update, Verb::Delete])
+}
+
+/// A ConfigMapCopy needs nobody's consent, so it is not here. Nor is the status, which is the controller's word.
+pub(crate) fn tenant_rules() -> Rules {
+    use Verb::{Create, Delete, DeleteCollection, Get, List, Patch, Update, Watch};
+    Rules::new().allow::<ConfigMapSync>(&[Get, List, Watch, Create, Update, Patch, Delete, DeleteCollection])
 }
 
 pub(crate) fn register(manager: &mut Manager, settings: &Settings) -> Result<(), Error> {

@@ -22,11 +22,13 @@ use std::num::NonZeroUsize;
 use std::sync::Arc;
 use std::time::Duration;
 
+use k8s_openapi::api::core::v1::{Pod, Secret};
 use k8s_openapi::apiextensions_apiserver::pkg::apis::apiextensions::v1::CustomResourceDefinition;
 use kube_core::CustomResourceExt;
 use trimtab::controller::{Controller, predicate};
 use trimtab::informer::Event;
 use trimtab::manager::Manager;
+use trimtab::rbac::{self, Rules, Verb};
 use trimtab::status::Pace;
 
 use self::access::Keys;
@@ -63,6 +65,21 @@ impl Default for Settings {
 
 pub(crate) fn crds() -> Vec<CustomResourceDefinition> {
     vec![crate::schema::with_optional_spec(LBRegistrar::crd())]
+}
+
+pub(crate) fn rules() -> Rules {
+    Rules::for_events()
+        .allow::<Registrar>(rbac::INFORMER)
+        .allow_subresource::<Registrar>("status", &[Verb::Patch])
+        .allow::<NodeView>(rbac::INFORMER)
+        .allow::<ServiceView>(rbac::INFORMER)
+        .allow::<SliceView>(rbac::INFORMER)
+        // To place an endpoint that does not name its Node.
+        .allow::<Pod>(&[Verb::List])
+}
+
+pub(crate) fn secret_rules() -> Rules {
+    Rules::new().allow::<Secret>(&[Verb::Get])
 }
 
 pub(crate) fn register(manager: &mut Manager, settings: &crate::Settings) -> Result<(), Error> {

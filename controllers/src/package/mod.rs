@@ -34,13 +34,38 @@ mod view;
 mod watches;
 mod write;
 
+use k8s_openapi::api::core::v1::{Namespace, Node, Pod, Service};
+use k8s_openapi::api::discovery::v1::EndpointSlice;
+use k8s_openapi::api::events::v1::Event;
 use k8s_openapi::apiextensions_apiserver::pkg::apis::apiextensions::v1::CustomResourceDefinition;
+use trimtab::rbac::{self, Rules, Verb};
 
 pub use self::api::{MeshMode, NotActedOn, Package, PackageSpec, PackageStatus, Phase, UnknownMeshMode};
+use self::output::Output;
 pub(crate) use self::preview::preview;
 pub use self::settings::Settings;
 pub(crate) use self::watches::register;
 
 pub(crate) fn crds() -> Vec<CustomResourceDefinition> {
     vec![api::crd()]
+}
+
+/// Our owner references block no deletion, so they take no right to `packages/finalizers`.
+pub(crate) fn rules() -> Rules {
+    let rules = Rules::for_events()
+        .allow::<Package>(rbac::INFORMER)
+        .allow::<Package>(rbac::FINALIZER)
+        .allow_subresource::<Package>("status", &[Verb::Patch])
+        .allow::<Namespace>(rbac::INFORMER)
+        .allow::<Namespace>(&[Verb::Patch])
+        .allow::<Node>(rbac::INFORMER)
+        .allow::<EndpointSlice>(rbac::INFORMER)
+        .allow_named::<Service>("kubernetes", rbac::INFORMER)
+        .allow::<Pod>(&[Verb::List])
+        .allow_subresource::<Pod>("eviction", &[Verb::Create])
+        // To learn whether a Package that UDS Core still manages has had its warning.
+        .allow::<Event>(&[Verb::List]);
+    Output::ALL.map(Output::kind).iter().fold(rules, |rules, kind| {
+        rules.allow_kind(kind, rbac::INFORMER).allow_kind(kind, &[Verb::Create, Verb::Patch, Verb::Delete])
+    })
 }

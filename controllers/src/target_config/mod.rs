@@ -39,6 +39,7 @@ use trimtab::Typed;
 use trimtab::controller::{Controller, Enqueue, predicate};
 use trimtab::informer::{Event, Watch};
 use trimtab::manager::Manager;
+use trimtab::rbac::{self, Rules, Verb};
 
 pub use self::api::{
     AppliedSelector, CommonSelector, CommonSpec, ConfigStatus, NamespaceConfig, NamespaceConfigSpec, NamespaceSelector,
@@ -56,6 +57,15 @@ const WORKERS: usize = 8;
 
 pub(crate) fn crds<T: Target<Config: CustomResourceExt>>() -> Vec<CustomResourceDefinition> {
     vec![crate::schema::with_optional_spec(T::Config::crd())]
+}
+
+pub(crate) fn rules<T: Target>() -> Rules {
+    Rules::for_events()
+        .allow::<T::Config>(rbac::INFORMER)
+        .allow::<T::Config>(rbac::FINALIZER)
+        .allow_subresource::<T::Config>("status", &[Verb::Patch])
+        .allow::<T>(rbac::INFORMER)
+        .allow::<T>(&[Verb::Get, Verb::Patch])
 }
 
 pub(crate) fn register<T: Target>(manager: &mut Manager, settings: &Settings) -> Result<(), Error> {

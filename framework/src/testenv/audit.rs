@@ -38,6 +38,8 @@ pub struct Request {
     pub name: String,
     /// The HTTP status, once the server has logged its answer.
     pub code: Option<u16>,
+    /// Why the server refused it.
+    pub message: String,
 }
 
 impl Request {
@@ -85,6 +87,7 @@ impl Log {
             namespace: line.object_ref.namespace,
             name: line.object_ref.name,
             code: line.response_status.code,
+            message: line.response_status.message,
         };
         let position = *self.positions.entry(line.id).or_insert(self.requests.len());
         match self.requests.get_mut(position) {
@@ -124,8 +127,10 @@ struct ObjectRef {
 }
 
 #[derive(Default, Deserialize)]
+#[serde(default)]
 struct ResponseStatus {
     code: Option<u16>,
+    message: String,
 }
 
 #[cfg(test)]

@@ -1,4 +1,5 @@
 use std::ops::Deref;
+use std::sync::Arc;
 use std::sync::atomic::{AtomicUsize, Ordering};
 
 use k8s_openapi::api::core::v1::Namespace;
@@ -9,11 +10,13 @@ use kube_core::{DynamicObject, GroupVersionKind};
 use serde_json::{Value, json};
 use trimtab::testenv::{Login, Settings, TestEnv, eventually};
 
+use super::roles::Account;
 use super::{Launch, Process, trimtab};
 
 /// A control plane with what `trimtab crds` prints, and the namespace `trimtab-system`.
 pub(crate) struct Cluster {
-    env: TestEnv,
+    env: Arc<TestEnv>,
+    is_audited: bool,
     operators: AtomicUsize,
 }
 
@@ -28,8 +31,11 @@ impl Cluster {
         cluster
     }
 
-    pub(crate) async fn without_crds(settings: Settings) -> Self {
-        let cluster = Self { env: TestEnv::start_with(settings).await.unwrap(), operators: AtomicUsize::new(0) };
+    pub(crate) async fn without_crds(mut settings: Settings) -> Self {
+        settings.api_server_args.push("--enable-admission-plugins=OwnerReferencesPermissionEnforcement".into());
+        let is_audited = settings.audit;
+        let env = Arc::new(TestEnv::start_with(settings).await.unwrap());
+        let cluster = Self { env, is_audited, operators: AtomicUsize::new(0) };
         cluster.apply("{apiVersion: v1, kind: Namespace, metadata: {name: trimtab-system}}").await;
         cluster
     }
@@ -67,12 +73,15 @@ impl Cluster {
         Ok(())
     }
 
-    /// `trimtab run` against this cluster, with all rights and a user of its own, by which its requests are known.
+    /// `trimtab run` against this cluster, with a user of its own, by which its requests are known.
+    ///
+    /// When it is spawned, which takes a running API server, that user gets the generated roles of the controllers
+    /// that it runs. A request that those do not allow fails the test.
     pub(crate) async fn operator(&self) -> Launch {
         let name = format!("operator-{}", self.operators.fetch_add(1, Ordering::Relaxed));
         let login = self.service_account("trimtab-system", &name).await.unwrap();
-        self.make_admin(&login).await;
-        Launch::beside(self).env("KUBECONFIG", login.kubeconfig()).known_as(login.user())
+        let account = Account::new(&self.env, login.user(), self.is_audited);
+        Launch::beside(self).env("KUBECONFIG", login.kubeconfig()).known_as(account)
     }
 
     /// Binds `cluster-admin` to the user, and waits until the server honours that.

@@ -4,6 +4,7 @@
 mod cluster;
 mod operator;
 mod process;
+mod roles;
 
 pub(crate) use self::{
     cluster::Cluster,

@@ -6,6 +6,7 @@ use std::time::Duration;
 
 use trimtab::testenv::{Port, Request, TestEnv, eventually};
 
+use super::roles::Account;
 use super::{Process, trimtab};
 
 /// `trimtab run`, not yet started, with its metrics and probes on free loopback ports.
@@ -13,7 +14,7 @@ pub(crate) struct Launch {
     command: Command,
     metrics: Port,
     probes: Port,
-    user: Option<String>,
+    account: Option<Account>,
 }
 
 impl Launch {
@@ -26,7 +27,7 @@ impl Launch {
         command.env("TRIMTAB_HEALTH_PROBE_BIND_ADDRESS", probes.address().to_string());
         // No test may reach Oracle, even one that forgets to name a stand-in.
         command.env("TRIMTAB_OCI_ENDPOINT", "http://127.0.0.1:1");
-        Self { command, metrics, probes, user: None }
+        Self { command, metrics, probes, account: None }
     }
 
     /// With no kubeconfig, and bound to die with `env`.
@@ -36,8 +37,8 @@ impl Launch {
         launch
     }
 
-    pub(super) fn known_as(self, user: &str) -> Self {
-        Self { user: Some(user.to_owned()), ..self }
+    pub(super) fn known_as(self, account: Account) -> Self {
+        Self { account: Some(account), ..self }
     }
 
     pub(crate) fn args(mut self, args: impl IntoIterator<Item = impl AsRef<OsStr>>) -> Self {
@@ -51,8 +52,11 @@ impl Launch {
     }
 
     pub(crate) fn spawn(mut self) -> Operator {
+        if let Some(account) = &self.account {
+            account.grant(&self.command);
+        }
         let process = Process::spawn(&mut self.command);
-        Operator { process, metrics: self.metrics, probes: self.probes, user: self.user }
+        Operator { process, metrics: self.metrics, probes: self.probes, account: self.account }
     }
 
     /// Spawns it and waits until it is ready.
@@ -68,7 +72,7 @@ pub(crate) struct Operator {
     process: Process,
     metrics: Port,
     probes: Port,
-    user: Option<String>,
+    account: Option<Account>,
 }
 
 impl Operator {
@@ -111,13 +115,26 @@ impl Operator {
 
     /// What this process, and no other, has asked of the API server.
     pub(crate) fn requests(&self, env: &TestEnv) -> Vec<Request> {
-        let user = self.user.as_ref().expect("only an operator from `Cluster::operator` has a user of its own");
-        env.requests().into_iter().filter(|request| request.user == *user).collect()
+        let account = self.account.as_ref().expect("only an operator from `Cluster::operator` has a user of its own");
+        env.requests().into_iter().filter(|request| request.user == account.user).collect()
     }
 
     /// Those of its requests that asked for a change, events and refused ones included.
     pub(crate) fn writes(&self, env: &TestEnv) -> Vec<Request> {
         self.requests(env).into_iter().filter(Request::is_write).collect()
+    }
+
+    /// Fails if the generated roles did not allow one of its requests. Dropping it checks this too.
+    pub(crate) fn assert_roles_sufficed(&self) {
+        self.account.iter().for_each(Account::check);
+    }
+}
+
+impl Drop for Operator {
+    fn drop(&mut self) {
+        if !std::thread::panicking() {
+            self.assert_roles_sufficed();
+        }
     }
 }
 

@@ -1,0 +1,117 @@
+//! Gives an operator the roles that `trimtab rbac` prints for its flags, and no others.
+
+use std::process::Command;
+use std::sync::{Arc, Weak};
+
+use k8s_openapi::api::authorization::v1::SubjectAccessReview;
+use kube_client::{Api, Client};
+use kube_core::params::PostParams;
+use kube_core::{ApiResource, DynamicObject, GroupVersionKind};
+use serde_json::{Value, json};
+use trimtab::testenv::{Request, TestEnv, eventually};
+
+use super::trimtab;
+
+/// The user of one operator.
+pub(super) struct Account {
+    pub user: String,
+    env: Weak<TestEnv>,
+    is_audited: bool,
+}
+
+impl Account {
+    pub(super) fn new(env: &Arc<TestEnv>, user: &str, is_audited: bool) -> Self {
+        Self { user: user.to_owned(), env: Arc::downgrade(env), is_audited }
+    }
+
+    /// Binds what `run` needs, and waits until the server honours that.
+    pub(super) fn grant(&self, run: &Command) {
+        // Without the flag, the operator's namespace is that of the kubeconfig's context.
+        let mut rbac = trimtab();
+        rbac.arg("rbac").env("TRIMTAB_NAMESPACE", "default");
+        rbac.envs(run.get_envs().filter_map(|(name, value)| Some((name, value?))));
+        let mut args = run.get_args().map(|arg| arg.to_str().unwrap());
+        let mut elects = run.get_envs().any(|(name, _)| name == "TRIMTAB_LEADER_ELECT");
+        while let Some(arg) = args.next() {
+            let flag = arg.split('=').next().unwrap();
+            elects |= flag == "--leader-elect";
+            if ["--controllers", "--namespace", "--oci-secret-namespaces"].contains(&flag) {
+                rbac.arg(arg).args((flag == arg).then(|| args.next()).flatten());
+            }
+        }
+        let output = rbac.output().unwrap();
+        assert!(output.status.success(), "{output:?}");
+        let mut objects: Vec<Value> = serde_saphyr::from_multiple(str::from_utf8(&output.stdout).unwrap()).unwrap();
+        objects.retain(|object| elects || object["metadata"]["name"] != "trimtab-leader-election");
+
+        // The caller need not be async, and its runtime may have but the one thread.
+        let config = self.env.upgrade().expect("the cluster outlives its launches").config();
+        let bind = || {
+            let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build().unwrap();
+            runtime.block_on(async { self.bind(config.try_into().unwrap(), &objects).await });
+        };
+        std::thread::scope(|scope| scope.spawn(bind).join().unwrap());
+    }
+
+    async fn bind(&self, client: Client, objects: &[Value]) {
+        let mut reviews = Vec::new();
+        for pair in objects.windows(2).filter(|pair| pair[1]["roleRef"].is_object()) {
+            let (role, mut binding) = (&pair[0], pair[1].clone());
+            let (name, namespace) = (role["metadata"]["name"].as_str().unwrap(), &role["metadata"]["namespace"]);
+            binding["metadata"]["name"] = format!("{name}:{}", self.user).into();
+            binding["subjects"] = json!([{"kind": "User", "name": self.user}]);
+            if namespace.is_string() {
+                ensure(&client, &json!({"apiVersion": "v1", "kind": "Namespace", "metadata": {"name": namespace}}))
+                    .await;
+            }
+            ensure(&client, role).await;
+            ensure(&client, &binding).await;
+            // No other role has a right to a controller's own kind, a Secret or a Lease.
+            let rules = role["rules"].as_array().unwrap();
+            let is_own = |rule: &&Value| rule["resources"][0].as_str().unwrap().ends_with("/status");
+            let rule = rules.iter().find(is_own).unwrap_or(&rules[0]);
+            let resource = rule["resources"][0].as_str().unwrap();
+            let (resource, subresource) = resource.split_once('/').unwrap_or((resource, ""));
+            reviews.push(json!({"spec": {"user": self.user, "resourceAttributes": {
+                "namespace": namespace, "verb": rule["verbs"][0],
+                "group": rule["apiGroups"][0], "resource": resource, "subresource": subresource,
+            }}}));
+        }
+        let api = Api::<SubjectAccessReview>::all(client);
+        for review in reviews {
+            let review = serde_json::from_value(review).unwrap();
+            eventually("a binding to take effect", || async {
+                api.create(&PostParams::default(), &review).await.unwrap().status.filter(|status| status.allowed)
+            })
+            .await;
+        }
+    }
+
+    /// Fails the test if this user lacked a right.
+    pub(super) fn check(&self) {
+        if let Some(env) = self.env.upgrade().filter(|_| self.is_audited) {
+            assert_none_lacked_a_right(env.requests().iter().filter(|request| request.user == self.user));
+        }
+    }
+}
+
+/// Tests have admission refuse writes on purpose, also with a 403, so the message tells the two apart.
+fn assert_none_lacked_a_right<'a>(requests: impl Iterator<Item = &'a Request>) {
+    let signs = ["forbidden: User ", "cannot set an ownerRef", "cannot set blockOwnerDeletion"];
+    let refused = requests.filter(|it| it.code == Some(403) && signs.iter().any(|sign| it.message.contains(sign)));
+    let messages: std::collections::BTreeSet<_> = refused.map(|request| &request.message).collect();
+    assert!(messages.is_empty(), "the generated roles lack a right: {messages:#?}");
+}
+
+async fn ensure(client: &Client, object: &Value) {
+    let object: DynamicObject = serde_json::from_value(object.clone()).unwrap();
+    let resource = ApiResource::from_gvk(&GroupVersionKind::try_from(object.types.as_ref().unwrap()).unwrap());
+    let api: Api<DynamicObject> = match &object.metadata.namespace {
+        Some(namespace) => Api::namespaced_with(client.clone(), namespace, &resource),
+        None => Api::all_with(client.clone(), &resource),
+    };
+    match api.create(&PostParams::default(), &object).await {
+        Err(kube_client::Error::Api(status)) if status.code == 409 => {}
+        outcome => drop(outcome.unwrap()),
+    }
+}
