@@ -6,7 +6,7 @@ use k8s_openapi::api::core::v1::ConfigMap;
 use rustix::process::Signal;
 use trimtab::testenv::eventually;
 
-use crate::harness::{Cluster, Operator};
+use crate::harness::{Cluster, Launch, Operator};
 
 const SETUP: &str = "
 apiVersion: v1
@@ -65,4 +65,23 @@ async fn standby_writes_nothing_until_the_leader_stops_or_freezes_and_the_frozen
     assert_eq!(second.exited().await.code(), Some(1));
     assert!(second.logs().contains("lost the lease"));
     assert_eq!(second.writes(&cluster).len(), writes);
+}
+
+#[tokio::test]
+async fn leader_whose_connections_die_without_closing_keeps_its_lease_and_repairs_what_it_missed() {
+    let cluster = Cluster::start().await;
+    cluster.apply(SETUP).await;
+    let api = cluster.client().await.api::<ConfigMap>();
+    let copy = async || eventually("the copy", || async { api.get(&"qat/x".into()).await.unwrap() }).await;
+    let proxy = cluster.proxy().unwrap();
+    let launch = Launch::beside(&cluster).env("KUBECONFIG", proxy.kubeconfig());
+    let operator = launch.args(["--controllers=configmap-sync", "--leader-elect"]).start().await;
+    let first = copy().await;
+
+    proxy.silence();
+    api.delete(&first).await.unwrap();
+    copy().await;
+    assert!(leads(&operator));
+    let unanswered = operator.metric("rest_client_requests_total", &[("code", "<error>")]);
+    assert!(unanswered.is_some(), "the silence was never felt");
 }

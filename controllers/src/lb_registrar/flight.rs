@@ -135,3 +135,7 @@ impl Memory {
         }
     }
 }
+
+#[cfg(test)]
+#[path = "flight_tests.rs"]
+mod tests;

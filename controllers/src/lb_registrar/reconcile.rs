@@ -6,7 +6,7 @@ use std::time::Duration;
 
 use dashmap::DashMap;
 use jiff::Timestamp;
-use tokio::time::Instant;
+use tokio::time::{Instant, sleep};
 use trimtab::controller::{Action, Context, Error, Reconciler};
 use trimtab::status::Pace;
 use trimtab::{Object, ObjectKey, client, condition};
@@ -21,6 +21,8 @@ use super::set::Turn;
 
 /// Secrets are not watched, so one that is missing or wrong is read again this often.
 const KEY_RETRY: Duration = Duration::from_secs(10);
+/// How long a pass may go on once the operator is stopping. The next leader waits for it, and OCI may not answer.
+const LAST_CALL: Duration = Duration::from_secs(1);
 
 /// The key is the balancer's OCID, so the queue itself keeps two registrars from writing to one balancer at once.
 pub(super) struct Engine {
@@ -40,7 +42,11 @@ impl Reconciler<String> for Engine {
             accesses.push(self.keys.open(&ctx.client(), registrar).await?);
         }
         let mut memory = self.memory.remove(&balancer).map(|(_, memory)| memory).unwrap_or_default();
-        let (findings, mut times) = self.pass(&registrars, &accesses, &mut memory, &ctx).await;
+        let (findings, mut times) = tokio::select! {
+            passed = self.pass(&registrars, &accesses, &mut memory, &ctx) => passed,
+            // Whoever comes next reads the sets and waits for a busy balancer, as after a crash.
+            () = async { ctx.stopping().cancelled().await; sleep(LAST_CALL).await } => return Ok(Action::done()),
+        };
         times.extend(memory.flight.as_ref().map(|flight| flight.due));
         if !registrars.is_empty() || memory.flight.is_some() {
             self.memory.insert(balancer, memory);

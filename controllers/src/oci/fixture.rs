@@ -7,17 +7,17 @@ use std::sync::{Arc, LazyLock};
 use super::{Backend, Credentials};
 use crate::oci_stand_in::ApiKey;
 
-pub(super) static KEY: LazyLock<ApiKey> = LazyLock::new(ApiKey::generate);
+pub(crate) static KEY: LazyLock<ApiKey> = LazyLock::new(ApiKey::generate);
 
 pub(super) const CLASSIC: &str = "ocid1.loadbalancer.oc1.phx.abc";
 pub(super) const NETWORK: &str = "ocid1.networkloadbalancer.oc1.phx.abc";
 
-pub(super) fn credentials() -> Arc<Credentials> {
+pub(crate) fn credentials() -> Arc<Credentials> {
     Arc::new(Credentials::new(&KEY.tenancy, &KEY.user, &KEY.fingerprint, KEY.private_key_pem.as_bytes()).unwrap())
 }
 
 /// `10.0.0.<host>:30080` with weight 1, on the instance `ocid1.instance.oc1.phx.<host>`.
-pub(super) fn backend(host: u8) -> Backend {
+pub(crate) fn backend(host: u8) -> Backend {
     let instance = Some(format!("ocid1.instance.oc1.phx.{host}"));
     Backend { address: [10, 0, 0, host].into(), port: 30080, weight: 1, instance }
 }

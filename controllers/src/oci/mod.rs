@@ -11,7 +11,7 @@ mod credentials;
 mod endpoint;
 mod error;
 #[cfg(test)]
-mod fixture;
+pub(crate) mod fixture;
 mod metrics;
 mod name;
 #[cfg(test)]

@@ -7,18 +7,38 @@ use tokio::time::Instant;
 ///
 /// It shuts by the clock alone, so a process that wakes from a long pause writes nothing, whichever task runs first.
 #[derive(Clone, Default)]
-pub(crate) struct Fence(Arc<Mutex<Option<Instant>>>);
+pub(crate) struct Fence {
+    state: Arc<Mutex<State>>,
+    is_for_events: bool,
+}
+
+#[derive(Clone, Copy, Default)]
+struct State {
+    until: Option<Instant>,
+    only_events: bool,
+}
 
 impl Fence {
+    /// The same fence, as the sender of events meets it.
+    pub(crate) fn for_events(&self) -> Self {
+        Self { is_for_events: true, ..self.clone() }
+    }
+
     pub(crate) fn is_open(&self) -> bool {
-        self.0.lock().is_some_and(|until| Instant::now() < until)
+        let State { until, only_events } = *self.state.lock();
+        until.is_some_and(|until| Instant::now() < until) && (self.is_for_events || !only_events)
     }
 
     pub(crate) fn open_until(&self, time: Instant) {
-        *self.0.lock() = Some(time);
+        *self.state.lock() = State { until: Some(time), only_events: false };
+    }
+
+    /// Events tell of work that is done and cannot get in the next leader's way, so it need not wait for them.
+    pub(crate) fn shut_but_for_events(&self) {
+        self.state.lock().only_events = true;
     }
 
     pub(crate) fn shut(&self) {
-        *self.0.lock() = None;
+        self.state.lock().until = None;
     }
 }

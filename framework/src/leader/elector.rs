@@ -92,13 +92,15 @@ impl Elector {
                 Err(_) => cause = "the API server did not answer".into(),
             }
         };
-        self.step_down();
+        self.fence.shut();
+        self.metrics.leading.set(0);
         lost
     }
 
     /// Stops writing, and frees the Lease if it is ours. Call only once every leader's task has ended.
     pub(crate) async fn release(&mut self) {
-        self.step_down();
+        self.fence.shut_but_for_events();
+        self.metrics.leading.set(0);
         if !self.settings.release || self.seen.is_none() {
             return;
         }
@@ -187,11 +189,6 @@ impl Elector {
 
     fn is_anothers(&self, lease: &Lease) -> bool {
         !["", &self.settings.identity].contains(&holder(lease))
-    }
-
-    fn step_down(&self) {
-        self.fence.shut();
-        self.metrics.leading.set(0);
     }
 }
 

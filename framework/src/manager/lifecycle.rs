@@ -20,9 +20,8 @@ struct Stages {
     leader: Stage,
     caches: Stage,
     servers: Stage,
-    events: Stage,
-    /// Last, since the events that are left are writes too.
     election: Stage,
+    events: Stage,
 }
 
 type Workers = Vec<(String, BoxFuture<'static, ()>)>;
@@ -84,8 +83,8 @@ impl Manager {
             leader: Stage::default(),
             caches: Stage::default(),
             servers: Stage::default(),
-            events: Stage::default(),
             election: Stage::default(),
+            events: Stage::default(),
         };
 
         let checked = Arc::clone(startup);
@@ -172,8 +171,8 @@ impl Stages {
             &mut self.leader,
             &mut self.caches,
             &mut self.servers,
-            &mut self.events,
             &mut self.election,
+            &mut self.events,
         ]
     }
 

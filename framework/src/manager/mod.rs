@@ -43,7 +43,7 @@ use prometheus::Registry;
 use tokio_util::sync::CancellationToken;
 
 use crate::{
-    client::{self, Client},
+    client::{self, Client, Fence},
     controller::{self, Built, Environment},
     events::{self, Recorder},
     informer::{self, Factory, SharedInformer, Watch},
@@ -128,12 +128,12 @@ impl Manager {
         if let Some(election) = settings.leader_election.clone() {
             election.check()?;
             let metrics = leader::Metrics::new(&registry, &election.lease_name)?;
-            elector = Some(Elector::new(&client, election, fence.insert(client::Fence::default()).clone(), metrics));
+            elector = Some(Elector::new(&client, election, fence.insert(Fence::default()).clone(), metrics));
         }
+        let (events, event_sink) = events::channel(client.clone().fenced(fence.as_ref().map(Fence::for_events)));
         let client = client.fenced(fence);
         let informers = Factory::new(client.clone(), settings.reflector.clone());
         informers.register_metrics(&registry)?;
-        let (events, event_sink) = events::channel(client.clone());
         let environment = Environment {
             client,
             events,

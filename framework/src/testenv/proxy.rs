@@ -26,6 +26,8 @@ struct Network {
     flow: Flow,
     /// Counts the cuts, so that a connection notices one even if `resume` followed at once.
     cuts: u64,
+    /// A connection passes bytes only while this is what it was when the connection opened.
+    silences: u64,
 }
 
 #[derive(Clone, Copy, Debug, Default, PartialEq)]
@@ -60,12 +62,18 @@ impl Proxy {
 
     /// Closes every connection, and each new one until [`resume`](Self::resume).
     pub fn cut(&self) {
-        self.network.send_modify(|network| *network = Network { flow: Flow::Cut, cuts: network.cuts + 1 });
+        self.network.send_modify(|network| *network = Network { flow: Flow::Cut, cuts: network.cuts + 1, ..*network });
     }
 
     /// Keeps connections open, new ones too, but holds back their bytes until [`resume`](Self::resume).
     pub fn stall(&self) {
         self.network.send_modify(|network| network.flow = Flow::Stalled);
+    }
+
+    /// Silences the open connections for good and closes none, as a load balancer does that has forgotten them. New
+    /// connections work.
+    pub fn silence(&self) {
+        self.network.send_modify(|network| network.silences += 1);
     }
 
     /// Lets traffic pass again.
@@ -97,9 +105,9 @@ fn serve(server: SocketAddr, mut network: watch::Receiver<Network>) -> io::Resul
 async fn accept(listener: TcpListener, server: SocketAddr, network: watch::Receiver<Network>) {
     loop {
         let Ok((client, _)) = listener.accept().await else { continue };
-        let Network { flow, cuts } = *network.borrow();
-        if flow != Flow::Cut {
-            tokio::spawn(relay(client, server, network.clone(), cuts));
+        let at_first = *network.borrow();
+        if at_first.flow != Flow::Cut {
+            tokio::spawn(relay(client, server, network.clone(), at_first));
         }
     }
 }
@@ -108,7 +116,7 @@ async fn relay(
     mut client: TcpStream,
     server: SocketAddr,
     network: watch::Receiver<Network>,
-    cuts: u64,
+    Network { cuts, silences, .. }: Network,
 ) -> io::Result<()> {
     let mut server = TcpStream::connect(server).await?;
     client.set_nodelay(true)?;
@@ -119,8 +127,8 @@ async fn relay(
     tokio::select! {
         biased;
         () = cut => Ok(()),
-        outcome = forward(from_client, to_server, network.clone()) => outcome,
-        outcome = forward(from_server, to_client, network) => outcome,
+        outcome = forward(from_client, to_server, network.clone(), silences) => outcome,
+        outcome = forward(from_server, to_client, network, silences) => outcome,
     }
 }
 
@@ -129,11 +137,12 @@ async fn forward(
     mut from: ReadHalf<'_>,
     mut to: WriteHalf<'_>,
     mut network: watch::Receiver<Network>,
+    silences: u64,
 ) -> io::Result<()> {
     let mut buffer = vec![0; 16 << 10];
     loop {
         let read = from.read(&mut buffer).await;
-        network.wait_for(|network| network.flow == Flow::Open).await.map_err(io::Error::other)?;
+        network.wait_for(|it| it.flow == Flow::Open && it.silences == silences).await.map_err(io::Error::other)?;
         match read? {
             0 => return Ok(()),
             length => to.write_all(&buffer[..length]).await?,

@@ -180,7 +180,7 @@ async fn namespace_that_appears_while_the_watches_are_silent_is_served_afterward
 
     proxy.stall();
     s.namespace("$new", "labels: {group: $g}").await;
-    // The cut loses the held-back event, and stands in for the client's own deadline of most of a minute.
+    // The cut loses the held-back event.
     proxy.cut();
     proxy.resume();
     s.holds("$new/x", "k: v1").await;

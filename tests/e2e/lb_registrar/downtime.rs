@@ -1,8 +1,11 @@
 //! Tests that start and stop the operator, or give it flags of its own.
 
+use std::net::TcpListener;
+
 use rustix::process::Signal;
 use serde_json::json;
 use trimtab::client::Patch;
+use trimtab::testenv::eventually;
 use trimtab_controllers::oci_stand_in::Balancer;
 
 use super::pair::polls;
@@ -80,4 +83,22 @@ async fn restart_and_drift_checks_write_nothing_until_a_set_is_changed_by_hand()
     fine.add_stranger();
     fine.has(&[1]).await;
     fine.assert_puts(2);
+}
+
+#[tokio::test]
+async fn call_that_oci_never_answers_does_not_hold_up_a_stop() {
+    let Some(s) = Scene::alone().await else { return };
+    let mute = TcpListener::bind("127.0.0.1:0").unwrap();
+    mute.set_nonblocking(true).unwrap();
+    let flags = ["--controllers=lb-registrar", "--namespace=trimtab-system"];
+    let endpoint = format!("http://{}", mute.local_addr().unwrap());
+    let operator = s.cluster.operator().await.args(flags).env("TRIMTAB_OCI_ENDPOINT", endpoint).start().await;
+    // Two calls in a row outlast the grace period, and overrunning that is status 1.
+    let sets = format!("backendSetName: web, service: {{{PODS}}}");
+    let lb = s.pair("lb");
+    lb.register(&sets).await;
+    lb.sibling("other").register(&sets.replace("web,", "api,")).await;
+    let _call = eventually("a call", || std::future::ready(mute.accept().ok())).await;
+    operator.stop().await;
+    assert!(!operator.logs().contains("cannot read"), "a call ran to its deadline");
 }

@@ -123,3 +123,13 @@ async fn evictions_wait_for_istiod_and_outlive_a_kill_in_both_directions() {
     s.is_evicted("injected").await;
     s.is_back_to("").await;
 }
+
+#[tokio::test]
+async fn package_in_the_namespace_of_the_operators_own_pod_is_refused() {
+    let s = Scene::alone().await;
+    s.package("app", "").await;
+    let launch = s.launch().await.env("KUBERNETES_SERVICE_HOST", "127.0.0.1");
+    let _operator = launch.env("TRIMTAB_NAMESPACE", s.expand("$ns")).start().await;
+    s.reaches("app", "Failed").await;
+    s.mentions("app", "cut off the operator").await;
+}

@@ -1,5 +1,6 @@
 //! Managers on scripted clients and informers.
 
+mod electing;
 mod serving;
 mod starting;
 mod stopping;

@@ -1,0 +1,139 @@
+use std::{
+    future::{pending, ready},
+    sync::Arc,
+    time::Duration,
+};
+
+use k8s_openapi::api::core::v1::ConfigMap;
+use parking_lot::Mutex;
+use serde_json::{Value, json};
+use tokio::time::{Instant, sleep};
+
+use super::{agreeable, settings, start};
+use crate::{
+    controller::{Action, Context, Controller},
+    informer::tests::{Log, client, idle, object, pass},
+    leader,
+    manager::{Error, Manager, Settings},
+    object::ObjectKey,
+};
+
+/// One Lease, and a log of what is done to it and by its leader.
+#[derive(Clone, Default)]
+struct Scene {
+    spec: Arc<Mutex<Value>>,
+    log: Log,
+}
+
+impl Scene {
+    fn hand_to(&self, holder: &str) {
+        *self.spec.lock() = json!({"holderIdentity": holder, "leaseDurationSeconds": 3600});
+    }
+
+    fn answer(&self, path: &str, body: Value) -> (u16, Value) {
+        if path.ends_with("/events") {
+            self.log.push("event sent");
+        }
+        if !path.contains("/leases/") {
+            return agreeable(path, body);
+        }
+        let mut spec = self.spec.lock();
+        if !body.is_null() {
+            if spec["holderIdentity"] == "other" {
+                return (409, Value::Null);
+            }
+            if spec["holderIdentity"] != body["spec"]["holderIdentity"] {
+                self.log.push(format!("holder {}", body["spec"]["holderIdentity"]));
+            }
+            *spec = body["spec"].clone();
+        }
+        (200, json!({"metadata": {"namespace": "dev", "name": "test", "resourceVersion": "1"}, "spec": *spec}))
+    }
+
+    /// Its one run takes 25 s to finish once asked to, which is longer than a lease.
+    fn manager(&self) -> Manager {
+        let election = leader::Settings { identity: "we".into(), ..leader::Settings::new("test") };
+        let (scene, tasks, runs) = (self.clone(), self.log.clone(), self.log.clone());
+        let client = client(move |path, body| scene.answer(path, body));
+        let mut manager = Manager::new(client, Settings { leader_election: Some(election), ..settings() }).unwrap();
+        manager.add_task("leader", move |_| {
+            tasks.push("task started");
+            ready(Ok(()))
+        });
+        let config_maps = manager.informer::<ConfigMap>();
+        manager.add(Controller::new("slow", &config_maps).reconcile(move |_: ObjectKey, ctx: Context| {
+            let log = runs.clone();
+            async move {
+                ctx.stopping().cancelled().await;
+                sleep(Duration::from_secs(25)).await;
+                log.push(format!("run ends, may write: {}", ctx.client().may_write()));
+                Ok(Action::done())
+            }
+        }));
+        manager
+    }
+}
+
+#[tokio::test(start_paused = true)]
+async fn standby_that_is_stopping_neither_takes_a_free_lease_nor_starts_the_leaders_work() {
+    let scene = Scene::default();
+    scene.hand_to("other");
+    let mut manager = scene.manager();
+    let freeing = scene.clone();
+    manager.add_replica_task("lingering", |stop| async move {
+        stop.cancelled().await;
+        freeing.hand_to("");
+        sleep(Duration::from_secs(20)).await;
+        Ok(())
+    });
+    let started = start(manager);
+    pass(60).await;
+    started.stop().await.unwrap();
+    assert_eq!(scene.log.take().await, [""; 0]);
+}
+
+#[tokio::test(start_paused = true)]
+async fn lease_is_renewed_until_runs_end_and_then_freed() {
+    let scene = Scene::default();
+    let manager = scene.manager();
+    let client = manager.client().clone();
+    let started = start(manager);
+    assert_eq!(scene.log.take().await, [r#"holder "we""#, "task started"]);
+    started.stop().await.unwrap();
+    assert_eq!(scene.log.take().await, ["run ends, may write: true", r#"holder """#]);
+    assert!(!client.may_write());
+}
+
+#[tokio::test(start_paused = true)]
+async fn events_that_are_left_do_not_hold_up_the_release_and_are_sent_after_it() {
+    let scene = Scene::default();
+    let mut manager = scene.manager();
+    let recorder = manager.recorder("test");
+    manager.add_task("talkative", |stop| async move {
+        stop.cancelled().await;
+        sleep(Duration::from_secs(26)).await;
+        (0..50).for_each(|i| recorder.normal(&object(&format!("dev/{i}"), 1), "Done", "Test", ""));
+        Ok(())
+    });
+    let started = start(manager);
+    idle().await;
+    started.stop().await.unwrap();
+    let log = scene.log.take().await;
+    assert_eq!(log.iter().filter(|line| *line == "event sent").count(), 50);
+    assert!(log.contains(&r#"holder """#.to_owned()) && log.last().unwrap() == "event sent", "{log:?}");
+}
+
+#[tokio::test(start_paused = true)]
+async fn lost_lease_drops_runs_and_tasks_with_no_grace_period() {
+    let scene = Scene::default();
+    let mut manager = scene.manager();
+    manager.add_task("deaf", |_| pending());
+    let started = start(manager);
+    scene.log.take().await;
+    scene.hand_to("other");
+    let lost_at = Instant::now();
+    let error = started.failure().await;
+    assert!(matches!(&error, Error::Leader(leader::Error::TakenOver(holder)) if holder == "other"), "{error}");
+    assert!(lost_at.elapsed() <= Duration::from_secs(2));
+    assert_eq!(scene.log.take().await, [""; 0]);
+}
