@@ -64,6 +64,11 @@ pub(crate) struct Args {
     #[arg(default_value = "2m")]
     cache_sync_timeout: Duration,
 
+    /// What the wait before a failed watch is tried again doubles to
+    #[arg(long, env = "TRIMTAB_WATCH_MAX_BACKOFF", value_name = "TIME", value_parser = flags::duration)]
+    #[arg(default_value = "30s")]
+    watch_max_backoff: Duration,
+
     /// The form of log lines [default: text on a terminal, else json]
     #[arg(long, env = "TRIMTAB_LOG_FORMAT", value_name = "FORMAT")]
     log_format: Option<logging::Format>,
@@ -92,6 +97,7 @@ pub(crate) async fn run(args: Args) -> anyhow::Result<()> {
         election
     });
     settings.sync_timeout = args.cache_sync_timeout;
+    settings.reflector.max_backoff = args.watch_max_backoff;
     settings.reflector.missing_kind_advice =
         "Install the CRDs with `trimtab crds | kubectl apply --server-side -f -`".into();
     let Some(manager) = stop.run_until_cancelled(Manager::connect(settings)).await else { return Ok(()) };

@@ -17,6 +17,7 @@ use crate::{
 /// Describes a controller: which events lead to which keys, and how the keys are worked off.
 ///
 /// No worker starts before every informer named here has synced, and its first list has been turned into keys.
+/// With an election, events become keys only once this replica leads.
 #[must_use]
 pub struct Controller<Q = ObjectKey> {
     pub(super) name: String,
@@ -161,7 +162,7 @@ impl<Q: Key> Controller<Q> {
         let prepare = move |environment: &Environment, subscriptions: &mut Vec<Subscription>| match self.mistake.take()
         {
             Some(mistake) => Err(mistake),
-            None => workers::prepare(self, Arc::new(reconciler), environment, subscriptions),
+            None => Ok(workers::prepare(self, Arc::new(reconciler), environment, subscriptions)),
         };
         Built { name, prepare: Box::new(prepare) }
     }
@@ -173,7 +174,7 @@ impl<Q> fmt::Debug for Controller<Q> {
     }
 }
 
-/// Subscribes a controller, so that it collects keys, and gives the future that runs its workers.
+/// Adds a controller's subscriptions, not yet started, and gives the future that runs its workers.
 type Prepare =
     Box<dyn FnOnce(&Environment, &mut Vec<Subscription>) -> Result<BoxFuture<'static, ()>, SetupError> + Send>;
 

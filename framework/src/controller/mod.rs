@@ -54,6 +54,7 @@ mod outcome;
 mod own_writes;
 pub mod predicate;
 mod source;
+mod subscription;
 #[cfg(test)]
 mod tests;
 mod workers;
@@ -66,8 +67,8 @@ pub use cause::{Cause, Change};
 pub use context::Context;
 pub(crate) use metrics::Metrics;
 pub use outcome::{Action, Error};
-pub(crate) use source::Subscription;
 pub use source::{Enqueue, Source};
+pub(crate) use subscription::Subscription;
 pub(crate) use workers::{Environment, Signals};
 
 /// The priority of keys that come from a first list or a resync, so that real changes go first.

@@ -75,19 +75,6 @@ pub(super) struct Feed<Q> {
     pub(super) subscribe: Subscribe<Q>,
 }
 
-/// A controller's handler on one informer. Dropping it removes the handler, which would otherwise keep the controller
-/// and the informer alive through each other.
-pub(crate) struct Subscription {
-    pub(crate) informer: Arc<dyn AnyInformer>,
-    pub(crate) handler: Registration,
-}
-
-impl Drop for Subscription {
-    fn drop(&mut self) {
-        self.handler.remove();
-    }
-}
-
 impl<K: Object> Source<K> {
     pub(super) fn kind(&self) -> &Kind {
         self.informer.kind()

@@ -11,7 +11,7 @@ use tokio_util::sync::CancellationToken;
 use tracing::Instrument;
 
 use super::{
-    Action, Cause, Context, Controller, Error, Key, Metrics, Reconciler, SetupError, Subscription, metrics::Series,
+    Action, Cause, Context, Controller, Error, Key, Metrics, Reconciler, Subscription, metrics::Series,
     own_writes::OwnWrites, source::KindFeed,
 };
 use crate::{
@@ -55,7 +55,7 @@ pub(super) fn prepare<Q: Key>(
     reconciler: Arc<impl Reconciler<Q>>,
     environment: &Environment,
     subscriptions: &mut Vec<Subscription>,
-) -> Result<BoxFuture<'static, ()>, SetupError> {
+) -> BoxFuture<'static, ()> {
     let Controller { name, feeds, kind_feeds, workers, timeout, resync, mut queue, .. } = controller;
     queue.metrics = Some(environment.queue_metrics.queue(&name));
     let series = environment.metrics.series(&name, workers);
@@ -72,10 +72,10 @@ pub(super) fn prepare<Q: Key>(
     });
     for feed in feeds {
         let settings = HandlerSettings { resync, ..core.name.as_str().into() };
-        let handler = (feed.subscribe)(settings, Arc::clone(&core))?;
-        subscriptions.push(Subscription { informer: feed.informer, handler });
+        let core = Arc::clone(&core);
+        subscriptions.push(Subscription::new(feed.informer, Box::new(move || (feed.subscribe)(settings, core))));
     }
-    Ok(Box::pin(core.run(reconciler, workers, kind_feeds, environment.signals.clone())))
+    Box::pin(core.run(reconciler, workers, kind_feeds, environment.signals.clone()))
 }
 
 impl<Q: Key> Core<Q> {

@@ -121,7 +121,7 @@ impl Manager {
                 tokio::select! {
                     biased;
                     error = stages.failure() => return Err(error),
-                    () = elected.cancelled() => {}
+                    subscribed = elected.cancelled().then(|()| startup.subscribe()) => subscribed?,
                 }
             }
             self.leader_tasks.into_iter().for_each(|task| stages.leader.start(task));
@@ -146,7 +146,8 @@ impl Manager {
         }
     }
 
-    /// Subscribes each controller to its informers, so that keys collect while the caches fill.
+    /// Subscribes each controller to its informers, so that keys collect while the caches fill. A candidate in an
+    /// election does that only on winning: nothing empties a standby's queues, so they would keep every key ever seen.
     fn prepare_controllers(&mut self, subscriptions: &mut Vec<Subscription>) -> Result<Workers, Error> {
         if let Some(clash) = self.first_clash.take() {
             return Err(clash.into());
@@ -155,9 +156,13 @@ impl Manager {
         if let Some(second) = self.controllers.iter().find(|controller| !names.insert(&controller.name)) {
             return Err(Error::DuplicateController(second.name.clone()));
         }
-        let prepare = |Built { name, prepare }| match prepare(&self.environment, subscriptions) {
-            Ok(workers) => Ok((name, workers)),
-            Err(source) => Err(Error::Setup { name, source }),
+        let prepare = |Built { name, prepare }| {
+            let failed = |source| Error::Setup { name: name.clone(), source };
+            let workers = prepare(&self.environment, subscriptions).map_err(failed)?;
+            if self.elector.is_none() {
+                subscriptions.iter().try_for_each(Subscription::start).map_err(|error| failed(error.into()))?;
+            }
+            Ok((name, workers))
         };
         self.controllers.drain(..).map(prepare).collect()
     }

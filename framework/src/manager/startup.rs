@@ -58,7 +58,7 @@ impl Startup {
     /// Informers that are made meanwhile count too.
     pub(super) async fn wait_synced(&self) -> Result<(), informer::Error> {
         for subscription in &self.subscriptions {
-            subscription.handler.wait_synced().await?;
+            subscription.wait_synced().await?;
         }
         while let Some(informer) = self.informers.all().into_iter().find(|informer| !informer.has_synced()) {
             informer.wait_synced().await?;
@@ -66,11 +66,19 @@ impl Startup {
         Ok(())
     }
 
+    /// Puts the controllers' handlers on their informers, and waits until all that is cached has become keys.
+    pub(super) async fn subscribe(&self) -> Result<(), informer::Error> {
+        self.subscriptions.iter().try_for_each(Subscription::start)?;
+        for subscription in &self.subscriptions {
+            subscription.wait_synced().await?;
+        }
+        Ok(())
+    }
+
     /// Takes the controllers' handlers off their informers, which need not be the manager's.
     pub(super) async fn unsubscribe(&self) {
         for subscription in &self.subscriptions {
-            subscription.handler.remove();
-            subscription.handler.finished().await;
+            subscription.end().await;
         }
     }
 
@@ -80,7 +88,7 @@ impl Startup {
             return Err(cause);
         }
         let informers = self.informers.all().into_iter().filter(|informer| !informer.has_synced());
-        let sources = self.subscriptions.iter().filter(|source| !source.handler.has_synced());
+        let sources = self.subscriptions.iter().filter(|source| !source.has_synced());
         let waiting = informers.chain(sources.map(|source| Arc::clone(&source.informer)));
         let mut causes: Vec<_> = waiting.map(|informer| informer.why_not_synced()).collect();
         causes.sort();

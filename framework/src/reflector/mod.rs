@@ -47,7 +47,7 @@ use intake::Intake;
 pub(crate) use intake::Transform;
 pub use source::{ApiSource, EventStream, ListRequest, ListWatch, WatchRequest};
 
-const BACKOFF: Exponential = Exponential::new(Duration::from_millis(800), Duration::from_secs(30));
+const FIRST_BACKOFF: Duration = Duration::from_millis(800);
 const BACKOFF_RESET: Duration = Duration::from_secs(120);
 
 /// How a reflector lists.
@@ -60,6 +60,8 @@ pub struct Settings {
     pub streaming_silence: Duration,
     /// The objects in one page of a plain list: 500.
     pub page_size: u32,
+    /// What the wait after a failure doubles to, from 0.8 s: 30 s. Jitter makes each wait up to twice as long.
+    pub max_backoff: Duration,
     /// Whether the kind may come and go. If so, a 404 is no failure: it counts as a list that is empty and has an
     /// empty resourceVersion. Off by default.
     pub optional: bool,
@@ -75,10 +77,17 @@ impl Default for Settings {
             streaming: true,
             streaming_silence: Duration::from_secs(10),
             page_size: crate::client::PAGE_SIZE,
+            max_backoff: Duration::from_secs(30),
             optional: false,
             missing_kind_interval: Duration::from_secs(10),
             missing_kind_advice: "Install its CustomResourceDefinition".into(),
         }
+    }
+}
+
+impl Settings {
+    fn backoff(&self) -> Backoff {
+        Backoff::new(Exponential::new(FIRST_BACKOFF.min(self.max_backoff), self.max_backoff)).reset_after(BACKOFF_RESET)
     }
 }
 
@@ -94,14 +103,14 @@ impl<K: Object, S: ListWatch<K>> Reflector<K, S> {
     /// A reflector that calls what it watches `name` in logs and failures.
     pub fn new(name: impl Into<String>, source: S, fifo: DeltaFifo<K>) -> Self {
         let intake = Intake { fifo, transform: None, health: Health::new(name.into()) };
-        let backoff = Backoff::new(BACKOFF).reset_after(BACKOFF_RESET);
-        Self { source, intake, settings: Settings::default(), backoff }
+        let settings = Settings::default();
+        Self { source, intake, backoff: settings.backoff(), settings }
     }
 
     /// Replaces the default settings.
     #[must_use]
     pub fn settings(self, settings: Settings) -> Self {
-        Self { settings, ..self }
+        Self { backoff: settings.backoff(), settings, ..self }
     }
 
     /// Changes each object once, right after decoding. Changes to name, namespace, UID or resourceVersion are undone.

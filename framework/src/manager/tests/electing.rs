@@ -12,7 +12,7 @@ use tokio::time::{Instant, sleep};
 use super::{agreeable, settings, start};
 use crate::{
     controller::{Action, Context, Controller},
-    informer::tests::{Log, client, idle, object, pass},
+    informer::tests::{Log, Script, client, idle, metric, object, pass},
     leader,
     manager::{Error, Manager, Settings},
     object::ObjectKey,
@@ -136,4 +136,30 @@ async fn lost_lease_drops_runs_and_tasks_with_no_grace_period() {
     assert!(matches!(&error, Error::Leader(leader::Error::TakenOver(holder)) if holder == "other"), "{error}");
     assert!(lost_at.elapsed() <= Duration::from_secs(2));
     assert_eq!(scene.log.take().await, [""; 0]);
+}
+
+#[tokio::test(start_paused = true)]
+async fn standby_queues_nothing_and_on_winning_runs_what_exists_then() {
+    let scene = Scene::default();
+    scene.hand_to("other");
+    let mut manager = scene.manager();
+    let (informer, script) = Script::synced(&["dev/old"]).await;
+    let (runs, registry) = (Log::default(), manager.registry().clone());
+    let log = runs.clone();
+    manager.add(Controller::new("counted", &informer).reconcile(move |key: ObjectKey, _: Context| {
+        log.push(key);
+        ready(Ok(Action::done()))
+    }));
+    let started = start(manager);
+    idle().await;
+    script.put(object("dev/brief", 11)).await;
+    script.delete(object("dev/brief", 12)).await;
+    script.put(object("dev/new", 13)).await;
+    idle().await;
+    assert_eq!(metric(&registry, r#"workqueue_adds_total{controller="counted""#), 0.0);
+
+    scene.hand_to("");
+    pass(2).await;
+    assert_eq!(runs.sorted().await, ["dev/new", "dev/old"]);
+    started.stop().await.unwrap();
 }
