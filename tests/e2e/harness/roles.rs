@@ -1,5 +1,6 @@
 //! Gives an operator the roles that `trimtab rbac` prints for its flags, and no others.
 
+use std::collections::BTreeSet;
 use std::process::Command;
 use std::sync::{Arc, Weak};
 
@@ -95,11 +96,20 @@ impl Account {
     }
 }
 
-/// Tests have admission refuse writes on purpose, also with a 403, so the message tells the two apart.
-fn assert_none_lacked_a_right<'a>(requests: impl Iterator<Item = &'a Request>) {
-    let signs = ["forbidden: User ", "cannot set an ownerRef", "cannot set blockOwnerDeletion"];
-    let refused = requests.filter(|it| it.code == Some(403) && signs.iter().any(|sign| it.message.contains(sign)));
-    let messages: std::collections::BTreeSet<_> = refused.map(|request| &request.message).collect();
+fn assert_none_lacked_a_right<'a>(requests: impl Iterator<Item = &'a Request> + Clone) {
+    // Tests have admission refuse writes on purpose, also with a 403, so the message tells the two apart.
+    let refused = |request: &Request, sign| request.code == Some(403) && request.message.contains(sign);
+    let unauthorized = |request: &Request| refused(request, "forbidden: User ");
+    let right = |request: &'a Request| (&request.verb, &request.resource, &request.subresource);
+    // A server that has just restarted refuses everything until it has read the roles. A 429 can precede the check.
+    let allowed = requests.clone().filter(|it| it.code.is_some_and(|code| code != 429) && !unauthorized(it));
+    let allowed: BTreeSet<_> = allowed.map(right).collect();
+    let lacking = requests.filter(|it| {
+        (unauthorized(it) && !allowed.contains(&right(it)))
+            || refused(it, "cannot set an ownerRef")
+            || refused(it, "cannot set blockOwnerDeletion")
+    });
+    let messages: BTreeSet<_> = lacking.map(|request| &request.message).collect();
     assert!(messages.is_empty(), "the generated roles lack a right: {messages:#?}");
 }
 
