@@ -5,12 +5,15 @@ use std::fs;
 use std::path::Path;
 
 use serde_json::json;
+use trimtab::rbac::Rules;
 use trimtab_controllers::{ControllerName, SYSTEM_NAMESPACE};
+
+use crate::harness::trimtab;
 
 const UPDATE: &str = "TRIMTAB_UPDATE_MANIFESTS";
 
 /// The content of each file of `manifests/crds`, by name.
-fn generated() -> BTreeMap<String, String> {
+fn crds() -> BTreeMap<String, String> {
     let namespace = json!({"apiVersion": "v1", "kind": "Namespace", "metadata": {"name": SYSTEM_NAMESPACE}});
     let mut files = BTreeMap::from([("namespace.yaml".to_owned(), serde_saphyr::to_string(&namespace).unwrap())]);
     for crd in ControllerName::ALL.iter().flat_map(|controller| controller.crds()) {
@@ -20,23 +23,59 @@ fn generated() -> BTreeMap<String, String> {
     let kustomization =
         json!({"apiVersion": "kustomize.config.k8s.io/v1beta1", "kind": "Kustomization", "resources": resources});
     files.insert("kustomization.yaml".to_owned(), serde_saphyr::to_string(&kustomization).unwrap());
-    let header = format!("# Generated. To update: {UPDATE}=1 cargo test --test e2e manifests\n");
-    files.into_iter().map(|(name, yaml)| (name, header.clone() + &yaml)).collect()
+    files
+}
+
+fn manifests() -> &'static Path {
+    Path::new(concat!(env!("CARGO_MANIFEST_DIR"), "/manifests"))
+}
+
+fn assert_generated(name: &str, yaml: &str) {
+    let generated = format!("# Generated. To update: {UPDATE}=1 cargo test --test e2e manifests\n{yaml}");
+    if std::env::var_os(UPDATE).is_some() {
+        fs::write(manifests().join(name), &generated).unwrap();
+    }
+    let committed = fs::read_to_string(manifests().join(name)).unwrap_or_default();
+    assert!(committed == generated, "manifests/{name} is out of date; run this test with {UPDATE}=1");
 }
 
 #[test]
 fn committed_crds_are_what_the_code_generates() {
-    let folder = Path::new(env!("CARGO_MANIFEST_DIR")).join("manifests/crds");
-    let generated = generated();
-    if std::env::var_os(UPDATE).is_some() {
-        generated.iter().for_each(|(name, yaml)| fs::write(folder.join(name), yaml).unwrap());
-    }
-    for entry in fs::read_dir(&folder).unwrap() {
+    let crds = crds();
+    crds.iter().for_each(|(name, yaml)| assert_generated(&format!("crds/{name}"), yaml));
+    for entry in fs::read_dir(manifests().join("crds")).unwrap() {
         let name = entry.unwrap().file_name().into_string().unwrap();
-        assert!(generated.contains_key(&name), "nothing generates manifests/crds/{name}; delete it");
+        assert!(crds.contains_key(&name), "nothing generates manifests/crds/{name}; delete it");
     }
-    for (name, yaml) in generated {
-        let committed = fs::read_to_string(folder.join(&name)).unwrap_or_default();
-        assert!(committed == yaml, "manifests/crds/{name} is out of date; run this test with {UPDATE}=1");
-    }
+}
+
+#[test]
+fn committed_roles_are_what_the_command_prints() {
+    let output = trimtab().arg("rbac").output().unwrap();
+    assert!(output.status.success(), "{output:?}");
+    assert_generated("operator/rbac.yaml", str::from_utf8(&output.stdout).unwrap());
+}
+
+#[test]
+fn rules_of_the_chart_are_what_the_controllers_declare() {
+    let rules_of = |controller: &ControllerName| {
+        let parts = [
+            ("cluster", Some(controller.rules())),
+            ("secrets", controller.secret_rules()),
+            ("tenants", controller.tenant_rules()),
+        ];
+        let parts = parts.into_iter().filter_map(|(part, rules)| Some((part, rules?.policy_rules())));
+        (controller.as_str(), parts.collect::<BTreeMap<_, _>>())
+    };
+    let controllers: BTreeMap<_, _> = ControllerName::ALL.iter().map(rules_of).collect();
+    let rules = json!({"controllers": controllers, "election": Rules::for_election("trimtab").policy_rules()});
+    assert_generated("helm/trimtab/files/rules.yaml", &serde_saphyr::to_string(&rules).unwrap());
+}
+
+#[test]
+fn both_installs_name_the_version_of_the_crate() {
+    let version = env!("CARGO_PKG_VERSION");
+    let read = |name| fs::read_to_string(manifests().join(name)).unwrap();
+    assert!(read("operator/deployment.yaml").contains(&format!(" image: trimtab:{version}\n")));
+    assert!(read("helm/trimtab/Chart.yaml").contains(&format!("\nversion: {version}\nappVersion: {version}\n")));
 }

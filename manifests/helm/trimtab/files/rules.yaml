@@ -1,0 +1,291 @@
+# Generated. To update: TRIMTAB_UPDATE_MANIFESTS=1 cargo test --test e2e manifests
+controllers:
+  configmap-sync:
+    cluster:
+    - apiGroups:
+      - ""
+      resources:
+      - configmaps
+      verbs:
+      - get
+      - list
+      - watch
+      - create
+      - update
+      - delete
+    - apiGroups:
+      - ""
+      resources:
+      - namespaces
+      verbs:
+      - get
+      - list
+      - watch
+    - apiGroups:
+      - events.k8s.io
+      resources:
+      - events
+      verbs:
+      - create
+      - patch
+    - apiGroups:
+      - trimtab.dev
+      resources:
+      - configmapcopies
+      - configmapsyncs
+      verbs:
+      - get
+      - list
+      - watch
+      - patch
+    - apiGroups:
+      - trimtab.dev
+      resources:
+      - configmapcopies/status
+      - configmapsyncs/status
+      verbs:
+      - patch
+    tenants:
+    - apiGroups:
+      - trimtab.dev
+      resources:
+      - configmapsyncs
+      verbs:
+      - get
+      - list
+      - watch
+      - create
+      - update
+      - patch
+      - delete
+      - deletecollection
+  lb-registrar:
+    cluster:
+    - apiGroups:
+      - ""
+      resources:
+      - nodes
+      - services
+      verbs:
+      - list
+      - watch
+    - apiGroups:
+      - ""
+      resources:
+      - pods
+      verbs:
+      - list
+    - apiGroups:
+      - discovery.k8s.io
+      resources:
+      - endpointslices
+      verbs:
+      - list
+      - watch
+    - apiGroups:
+      - events.k8s.io
+      resources:
+      - events
+      verbs:
+      - create
+      - patch
+    - apiGroups:
+      - nodes.peppy-ratio.dev
+      resources:
+      - lbregistrars
+      verbs:
+      - list
+      - watch
+    - apiGroups:
+      - nodes.peppy-ratio.dev
+      resources:
+      - lbregistrars/status
+      verbs:
+      - patch
+    secrets:
+    - apiGroups:
+      - ""
+      resources:
+      - secrets
+      verbs:
+      - get
+  namespace-config:
+    cluster:
+    - apiGroups:
+      - ""
+      resources:
+      - namespaces
+      verbs:
+      - get
+      - list
+      - watch
+      - patch
+    - apiGroups:
+      - events.k8s.io
+      resources:
+      - events
+      verbs:
+      - create
+      - patch
+    - apiGroups:
+      - factotum.io
+      resources:
+      - namespaceconfigs
+      verbs:
+      - get
+      - list
+      - watch
+      - patch
+    - apiGroups:
+      - factotum.io
+      resources:
+      - namespaceconfigs/status
+      verbs:
+      - patch
+  node-config:
+    cluster:
+    - apiGroups:
+      - ""
+      resources:
+      - nodes
+      verbs:
+      - get
+      - list
+      - watch
+      - patch
+    - apiGroups:
+      - events.k8s.io
+      resources:
+      - events
+      verbs:
+      - create
+      - patch
+    - apiGroups:
+      - factotum.io
+      resources:
+      - nodeconfigs
+      verbs:
+      - get
+      - list
+      - watch
+      - patch
+    - apiGroups:
+      - factotum.io
+      resources:
+      - nodeconfigs/status
+      verbs:
+      - patch
+  package:
+    cluster:
+    - apiGroups:
+      - ""
+      resources:
+      - namespaces
+      verbs:
+      - list
+      - watch
+      - patch
+    - apiGroups:
+      - ""
+      resources:
+      - nodes
+      verbs:
+      - list
+      - watch
+    - apiGroups:
+      - ""
+      resources:
+      - pods
+      verbs:
+      - list
+    - apiGroups:
+      - ""
+      resources:
+      - pods/eviction
+      verbs:
+      - create
+    - apiGroups:
+      - ""
+      resourceNames:
+      - kubernetes
+      resources:
+      - services
+      verbs:
+      - list
+      - watch
+    - apiGroups:
+      - discovery.k8s.io
+      resources:
+      - endpointslices
+      verbs:
+      - list
+      - watch
+    - apiGroups:
+      - events.k8s.io
+      resources:
+      - events
+      verbs:
+      - list
+      - create
+      - patch
+    - apiGroups:
+      - networking.istio.io
+      resources:
+      - virtualservices
+      verbs:
+      - list
+      - watch
+      - create
+      - patch
+      - delete
+    - apiGroups:
+      - networking.k8s.io
+      resources:
+      - networkpolicies
+      verbs:
+      - list
+      - watch
+      - create
+      - patch
+      - delete
+    - apiGroups:
+      - security.istio.io
+      resources:
+      - authorizationpolicies
+      verbs:
+      - list
+      - watch
+      - create
+      - patch
+      - delete
+    - apiGroups:
+      - uds.dev
+      resources:
+      - packages
+      verbs:
+      - get
+      - list
+      - watch
+      - patch
+    - apiGroups:
+      - uds.dev
+      resources:
+      - packages/status
+      verbs:
+      - patch
+election:
+- apiGroups:
+  - coordination.k8s.io
+  resources:
+  - leases
+  verbs:
+  - create
+- apiGroups:
+  - coordination.k8s.io
+  resourceNames:
+  - trimtab
+  resources:
+  - leases
+  verbs:
+  - get
+  - update

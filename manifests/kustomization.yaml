@@ -1,0 +1,12 @@
+# The operator alone. Apply manifests/crds first: the CRDs and the namespace stand apart, so that deleting this
+# deletes none of your resources.
+apiVersion: kustomize.config.k8s.io/v1beta1
+kind: Kustomization
+resources:
+- operator/admission-policy.yaml
+- operator/deployment.yaml
+- operator/disruption-budget.yaml
+- operator/priority-class.yaml
+- operator/rbac.yaml
+- operator/service-account.yaml
+- operator/service.yaml
