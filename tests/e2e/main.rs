@@ -1,11 +1,15 @@
 //! The `trimtab` binary against a real etcd and kube-apiserver.
 
+mod chaos;
 mod command_line;
 mod configmap_sync;
 mod corner;
+mod formats;
 mod harness;
+mod install;
 mod lb_registrar;
 mod manifests;
+mod monitoring;
 mod package;
 mod plan;
 mod replicas;

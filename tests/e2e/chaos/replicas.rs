@@ -1,0 +1,71 @@
+//! Two replicas, each restarted when it ends, as a kubelet would.
+
+use std::cell::RefCell;
+use std::sync::Arc;
+use std::time::Duration;
+
+use rustix::process::Signal;
+use tokio::time::sleep;
+use trimtab::testenv::eventually;
+
+use super::network::Network;
+use crate::harness::{Cluster, Launch, Operator};
+
+pub(super) const LEASE: Duration = Duration::from_secs(3);
+
+pub(super) struct Replicas<'a> {
+    cluster: &'a Cluster,
+    oci_endpoint: String,
+    pub networks: [Arc<Network>; 2],
+    running: RefCell<[Option<Operator>; 2]>,
+    /// The exit code and log of each process that has ended.
+    ended: RefCell<Vec<(Option<i32>, String)>>,
+}
+
+impl<'a> Replicas<'a> {
+    pub(super) fn new(cluster: &'a Cluster, oci_endpoint: String, networks: [Arc<Network>; 2]) -> Self {
+        Self { cluster, oci_endpoint, networks, running: RefCell::default(), ended: RefCell::default() }
+    }
+
+    /// Never ends.
+    pub(super) async fn keep_running(&self) {
+        loop {
+            for (slot, network) in self.running.borrow_mut().iter_mut().zip(&self.networks) {
+                if let Some(ended) = slot.take_if(|operator| operator.status().is_some()) {
+                    self.ended.borrow_mut().push((ended.status().unwrap().code(), ended.logs()));
+                }
+                slot.get_or_insert_with(|| self.spawn(network));
+            }
+            sleep(Duration::from_millis(200)).await;
+        }
+    }
+
+    fn spawn(&self, network: &Network) -> Operator {
+        Launch::beside(self.cluster)
+            .env("KUBECONFIG", &network.kubeconfig)
+            .env("TRIMTAB_OCI_ENDPOINT", &self.oci_endpoint)
+            .args(["--namespace=trimtab-system", "--leader-elect", "--oci-drift-period=2s", "--watch-max-backoff=1s"])
+            .args([format!("--leader-elect-lease-duration={LEASE:?}")])
+            .spawn()
+    }
+
+    /// Waits for a leader, and gives its place.
+    pub(super) async fn leader(&self) -> usize {
+        let leads = |it: &Operator| it.status().is_none() && it.logs().contains("leading");
+        eventually("a leader", async || self.running.borrow().iter().position(|it| it.as_ref().is_some_and(leads)))
+            .await
+    }
+
+    pub(super) fn signal(&self, place: usize, signal: Signal) {
+        if let Some(operator) = self.running.borrow()[place].as_ref().filter(|it| it.status().is_none()) {
+            // It is our child and has not been waited for, so the id is still its own.
+            rustix::process::kill_process(operator.pid(), signal).unwrap();
+        }
+    }
+
+    /// The exit code, if it has one, and the log of every process so far.
+    pub(super) fn logs(&self) -> Vec<(Option<i32>, String)> {
+        let running = self.running.borrow();
+        self.ended.borrow().iter().cloned().chain(running.iter().flatten().map(|it| (None, it.logs()))).collect()
+    }
+}

@@ -1,0 +1,103 @@
+//! The faults of one run: each kind at least once, in an order and at moments that the seed picks.
+
+use std::time::Duration;
+
+use fastrand::Rng;
+use rustix::process::Signal;
+use tokio::time::sleep;
+
+use super::network::Weather;
+use super::replicas::LEASE;
+use super::scene::Scene;
+use super::users::Users;
+
+/// What the diary must show afterwards, or the run has proved less than it claims.
+pub(super) const FAULTS: [&str; 11] =
+    ["SIGKILL", "SIGSTOP", "restart", "410", "429", "5xx", "cut", "stall", "lost reply", "damage", "OCI fault"];
+const USUAL_ODDS: f64 = 0.015;
+
+async fn pause(rng: &mut Rng, millis: std::ops::Range<u64>) {
+    sleep(Duration::from_millis(rng.u64(millis))).await;
+}
+
+pub(super) async fn blow(scene: &Scene<'_>, users: &mut Users<'_>, rng: &mut Rng) {
+    let set = |weather: Weather| {
+        for network in &scene.replicas.networks {
+            network.weather.send_modify(|now| *now = Weather { cuts: now.cuts, ..weather });
+        }
+    };
+    set(Weather { odds: USUAL_ODDS, ..Weather::default() });
+    tokio::select! {
+        () = processes(scene, rng.fork()) => {}
+        () = networks(scene, rng.fork()) => {}
+        () = people(scene, users, rng.fork()) => {}
+    }
+    set(Weather::default());
+    scene.sets.iter().for_each(|(_, balancer)| balancer.answer_normally());
+}
+
+/// Ends the storm, once every kind of fault has struck.
+async fn processes(scene: &Scene<'_>, mut rng: Rng) {
+    let mut faults = ["SIGKILL", "SIGSTOP", "restart"];
+    rng.shuffle(&mut faults);
+    for fault in faults {
+        scene.replicas.leader().await;
+        pause(&mut rng, 1500..3500).await;
+        let leader = scene.replicas.leader().await;
+        scene.diary.note(fault, format_args!("while replica {leader} leads"));
+        match fault {
+            "SIGKILL" => scene.replicas.signal(leader, Signal::KILL),
+            "SIGSTOP" => {
+                scene.replicas.signal(leader, Signal::STOP);
+                // Sometimes it wakes in time, and mostly after its successor has begun.
+                sleep(LEASE.mul_f64(0.5 + 1.5 * rng.f64())).await;
+                scene.replicas.signal(leader, Signal::CONT);
+            }
+            _ => scene.cluster.restart_api_server().await.unwrap(),
+        }
+        pause(&mut rng, 400..600).await;
+    }
+    scene.replicas.leader().await;
+    pause(&mut rng, 1500..3500).await;
+    while !FAULTS.iter().all(|fault| scene.diary.counts().contains_key(fault)) {
+        pause(&mut rng, 100..200).await;
+    }
+}
+
+async fn networks(scene: &Scene<'_>, mut rng: Rng) {
+    let mut faults = ["cut", "stall", "expiry", "overload"];
+    loop {
+        rng.shuffle(&mut faults);
+        for fault in faults {
+            let place = rng.usize(..2);
+            let weather = &scene.replicas.networks[place].weather;
+            scene.diary.note(fault, format_args!("replica {place}"));
+            weather.send_modify(|now| match fault {
+                "cut" => now.cuts += 1,
+                "stall" => now.stalled = true,
+                "expiry" => (now.expired, now.cuts) = (true, now.cuts + 1),
+                _ => now.odds = 0.12,
+            });
+            pause(&mut rng, 500..2500).await;
+            // Half of the stalls end in a cut, which loses what was held back.
+            let lost = u32::from(fault == "stall" && rng.bool());
+            weather.send_modify(|now| *now = Weather { odds: USUAL_ODDS, cuts: now.cuts + lost, ..Weather::default() });
+            pause(&mut rng, 200..1000).await;
+        }
+    }
+}
+
+async fn people(scene: &Scene<'_>, users: &mut Users<'_>, mut rng: Rng) {
+    loop {
+        match rng.u8(..20) {
+            0 | 1 => {
+                let set = rng.choice(&scene.sets).unwrap();
+                users.upset_oci(&mut rng, set);
+            }
+            2..8 => users.damage(&mut rng).await,
+            _ => users.edit(&mut rng),
+        }
+        users.catch_up().await;
+        pause(&mut rng, 0..300).await;
+    }
+}
