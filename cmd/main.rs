@@ -3,7 +3,11 @@
 mod crds;
 mod demo;
 mod flags;
+#[cfg(test)]
+#[path = "../tests/fuzz.rs"]
+mod fuzz;
 mod logging;
+mod metrics;
 mod plan;
 mod rbac;
 mod run;

@@ -8,7 +8,7 @@ use trimtab::leader;
 use trimtab::manager::{self, Manager};
 
 use crate::flags::{self, BindAddress, Controllers, Namespaces, OciFlags, PackageFlags};
-use crate::{logging, signals};
+use crate::{logging, metrics, signals};
 
 pub(crate) const LEASE: &str = "trimtab";
 
@@ -102,6 +102,7 @@ pub(crate) async fn run(args: Args) -> anyhow::Result<()> {
         "Install the CRDs with `trimtab crds | kubectl apply --server-side -f -`".into();
     let Some(manager) = stop.run_until_cancelled(Manager::connect(settings)).await else { return Ok(()) };
     let mut manager = manager.map_err(with_flag)?;
+    metrics::register(manager.registry())?;
 
     let mut settings = trimtab_controllers::Settings::default();
     settings.namespace = args.namespace.unwrap_or_else(|| manager.client().namespace().to_owned());

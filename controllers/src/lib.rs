@@ -14,7 +14,11 @@
 //! # }
 //! ```
 
+mod census;
 pub mod configmap_sync;
+#[cfg(test)]
+#[path = "../../tests/fuzz.rs"]
+mod fuzz;
 pub mod lb_registrar;
 pub mod oci;
 #[cfg(feature = "oci-stand-in")]
@@ -179,6 +183,9 @@ pub enum Error {
     /// An index could not be added.
     #[error(transparent)]
     Index(#[from] trimtab::store::Error),
+    /// A metric could not be registered.
+    #[error(transparent)]
+    Metrics(#[from] prometheus::Error),
     /// The client for Oracle Cloud could not be made.
     #[error(transparent)]
     Oci(#[from] oci::SetupError),

@@ -54,7 +54,7 @@ pub(crate) use self::preview::preview;
 use self::reconcile::{FINALIZER, Key, SyncReconciler};
 use self::sync::SyncObject;
 use self::view::ConfigMapMeta;
-use crate::{ControllerName, Error, Settings};
+use crate::{ControllerName, Error, Settings, census};
 
 const WORKERS: usize = 8;
 
@@ -89,6 +89,12 @@ pub(crate) fn register(manager: &mut Manager, settings: &Settings) -> Result<(),
     let config_maps = manager.informer::<ConfigMapMeta>();
     let labelled = Scope::all().labels(Expression::Equal(marks::COPY.into(), "true".into()).into());
     let digests = manager.informer_for(Watch::<Digested>::new().scope(labelled))?;
+
+    for informer in [&syncs, &copies] {
+        census::register(manager.registry(), ControllerName::ConfigMapSync, informer.kind(), informer.store(), |it| {
+            Some(&it.status.as_ref()?.conditions)
+        })?;
+    }
 
     let admins = settings.admin_namespaces.iter().cloned();
     let cluster =

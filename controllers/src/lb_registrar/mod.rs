@@ -40,7 +40,7 @@ use self::observed::{NodeView, ServiceView, SliceView};
 pub(crate) use self::preview::preview;
 use self::reconcile::Engine;
 use self::registrar::Registrar;
-use crate::{ControllerName, Error, oci};
+use crate::{ControllerName, Error, census, oci};
 
 /// A worker is held for the length of one call to OCI, which a balancer that does not answer can make long.
 const WORKERS: usize = 16;
@@ -86,6 +86,9 @@ pub(crate) fn register(manager: &mut Manager, settings: &crate::Settings) -> Res
     let (registrars, nodes) = (manager.informer::<Registrar>(), manager.informer::<NodeView>());
     let (services, slices) = (manager.informer::<ServiceView>(), manager.informer::<SliceView>());
     let cluster = Arc::new(Cluster::new(&registrars.store(), nodes.store(), services.store(), slices.store())?);
+    census::register(manager.registry(), ControllerName::LbRegistrar, registrars.kind(), registrars.store(), |it| {
+        Some(&it.status.as_ref()?.conditions)
+    })?;
     let Settings { endpoint, secret_namespaces, drift_period } = settings.lb_registrar.clone();
     let oci = oci::Client::new(endpoint, manager.registry())?;
     let engine = Engine {

@@ -21,7 +21,7 @@ use super::plan::Output;
 use super::reconcile::PackageReconciler;
 use super::view::PackageView;
 use super::write::Repairs;
-use crate::{ControllerName, Error, Settings};
+use crate::{ControllerName, Error, Settings, census};
 
 const WORKERS: usize = 8;
 /// A change that concerns many namespaces goes after the repair of any one.
@@ -41,6 +41,10 @@ pub(crate) fn register(manager: &mut Manager, settings: &Settings) -> Result<(),
         manager.informer_for(if output == Output::NetworkPolicy { watch } else { watch.optional() })
     });
     let outputs = [a?, b?, c?];
+
+    census::register(manager.registry(), ControllerName::Package, packages.kind(), packages.store(), |it| {
+        Some(&it.status.as_ref()?.conditions)
+    })?;
 
     let served = outputs.clone();
     let stores = Stores {

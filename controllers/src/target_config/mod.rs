@@ -51,7 +51,7 @@ pub(crate) use self::flavor::{NamespaceView, NodeView};
 use self::ledger::Ledger;
 pub(crate) use self::preview::preview;
 use self::reconcile::{CONFIG_PRIORITY, Engine, Key, SWEEP_PRIORITY};
-use crate::{Error, Settings};
+use crate::{Error, Settings, census};
 
 const WORKERS: usize = 8;
 
@@ -71,6 +71,9 @@ pub(crate) fn rules<T: Target>() -> Rules {
 pub(crate) fn register<T: Target>(manager: &mut Manager, settings: &Settings) -> Result<(), Error> {
     let configs = manager.informer_for(Watch::<ConfigView<T>>::of(T::Config::api_kind()))?;
     let targets = manager.informer::<T>();
+    census::register(manager.registry(), T::CONTROLLER, configs.kind(), configs.store(), |it| {
+        Some(&it.status.as_ref()?.common.conditions)
+    })?;
     let ledger = Arc::new(Mutex::new(Ledger::default()));
     manager.add(
         Controller::<Key>::named(T::CONTROLLER.as_str())

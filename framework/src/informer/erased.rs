@@ -1,6 +1,6 @@
 //! Informers of different types, side by side.
 
-use std::any::Any;
+use std::{any::Any, time::Duration};
 
 use futures_util::future::BoxFuture;
 use kube_core::ObjectMeta;
@@ -40,6 +40,8 @@ pub(crate) struct Stats {
     pub(crate) undecodable: usize,
     pub(crate) relists: u64,
     pub(crate) decode_failures: u64,
+    /// The longest of its reflectors'.
+    pub(crate) silence: Duration,
     pub(crate) handlers: Vec<HandlerStats>,
 }
 
@@ -97,6 +99,7 @@ impl<K: Object> AnyInformer for SharedInformer<K> {
             undecodable: shared.store.undecodable_len(),
             relists: shared.health.iter().map(|health| health.lists().saturating_sub(1)).sum(),
             decode_failures: shared.health.iter().map(Health::decode_failures).sum(),
+            silence: shared.health.iter().map(Health::silence).max().unwrap_or_default(),
             handlers: shared.handlers.stats(),
         }
     }

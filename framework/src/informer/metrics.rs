@@ -3,7 +3,7 @@
 use std::sync::Weak;
 
 use prometheus::{
-    IntCounterVec, IntGaugeVec, Opts,
+    GaugeVec, IntCounterVec, IntGaugeVec, Opts,
     core::{self, Desc},
     proto::MetricFamily,
 };
@@ -21,6 +21,7 @@ struct Families {
     undecodable: IntGaugeVec,
     relists: IntCounterVec,
     decode_failures: IntCounterVec,
+    silence: GaugeVec,
     backlog: IntGaugeVec,
     panics: IntCounterVec,
 }
@@ -37,14 +38,15 @@ impl Families {
             undecodable: gauge("undecodable_objects", "Cached objects that could not be decoded.", informer)?,
             relists: counter("relists_total", "Complete lists after the first.", informer)?,
             decode_failures: counter("decode_failures_total", "Times that an object could not be decoded.", informer)?,
+            silence: GaugeVec::new(options("silence_seconds", "The time since the server was last heard."), informer)?,
             backlog: gauge("handler_backlog", "Events that a handler has yet to get.", handler)?,
             panics: counter("handler_panics_total", "Calls of a handler that panicked.", handler)?,
         })
     }
 
-    fn all(&self) -> [&dyn core::Collector; 7] {
-        let Self { synced, objects, undecodable, relists, decode_failures, backlog, panics } = self;
-        [synced, objects, undecodable, relists, decode_failures, backlog, panics]
+    fn all(&self) -> [&dyn core::Collector; 8] {
+        let Self { synced, objects, undecodable, relists, decode_failures, silence, backlog, panics } = self;
+        [synced, objects, undecodable, relists, decode_failures, silence, backlog, panics]
     }
 }
 
@@ -71,6 +73,8 @@ impl core::Collector for Collector {
             families.undecodable.with_label_values(&labels).add(count(stats.undecodable));
             families.relists.with_label_values(&labels).inc_by(stats.relists);
             families.decode_failures.with_label_values(&labels).inc_by(stats.decode_failures);
+            let silence = families.silence.with_label_values(&labels);
+            silence.set(silence.get().max(stats.silence.as_secs_f64()));
             for handler in stats.handlers {
                 let labels = [&labels[..], &[&handler.name]].concat();
                 families.backlog.with_label_values(&labels).add(count(handler.backlog));

@@ -4,9 +4,11 @@ use std::{
         Arc,
         atomic::{AtomicU64, Ordering::Relaxed},
     },
+    time::Duration,
 };
 
 use parking_lot::Mutex;
+use tokio::time::Instant;
 
 use crate::client;
 
@@ -20,12 +22,14 @@ struct Shared {
     failure: Mutex<Option<Failure>>,
     lists: AtomicU64,
     decode_failures: AtomicU64,
+    heard: Mutex<Instant>,
 }
 
 impl Health {
     pub(super) fn new(name: String) -> Self {
         let [lists, decode_failures] = Default::default();
-        Self(Arc::new(Shared { name, failure: Mutex::default(), lists, decode_failures }))
+        let heard = Mutex::new(Instant::now());
+        Self(Arc::new(Shared { name, failure: Mutex::default(), lists, decode_failures, heard }))
     }
 
     /// The last failure to list or watch, unless a watch has opened since.
@@ -41,6 +45,16 @@ impl Health {
     /// How many times an object could not be decoded.
     pub fn decode_failures(&self) -> u64 {
         self.0.decode_failures.load(Relaxed)
+    }
+
+    /// How long ago the server last sent a page, opened a watch or sent an event, or said that it lacks an optional
+    /// kind. Before any of that, the reflector's age.
+    pub(crate) fn silence(&self) -> Duration {
+        self.0.heard.lock().elapsed()
+    }
+
+    pub(super) fn heard(&self) {
+        *self.0.heard.lock() = Instant::now();
     }
 
     pub(super) fn name(&self) -> &str {
@@ -75,6 +89,7 @@ impl Health {
     /// For a kind that the server is allowed to lack.
     pub(super) fn absent(&self) {
         *self.0.failure.lock() = None;
+        self.heard();
     }
 
     pub(super) fn recovered(&self) {

@@ -47,6 +47,7 @@ impl<K: Object> Intake<K> {
         tracing::debug!(kind = self.health.name(), objects = list.len(), version, "listed");
         self.fifo.replace(list, version);
         self.health.listed();
+        self.health.heard();
     }
 
     pub(super) fn kind_is_absent(&self) {

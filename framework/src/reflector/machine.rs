@@ -84,6 +84,7 @@ impl<K: Object, S: ListWatch<K>> Reflector<K, S> {
                 // Only this counts as progress: a server that mistook the request for a plain watch sends the rest too.
                 Some(WatchEvent::Added(object)) => {
                     list.push(self.intake.admit_listed(object));
+                    self.intake.health.heard();
                     progress = Instant::now();
                 }
                 Some(WatchEvent::Modified(object)) => {
@@ -110,6 +111,7 @@ impl<K: Object, S: ListWatch<K>> Reflector<K, S> {
             let mut keep = |object| list.push(self.intake.admit_listed(object));
             let error = match self.source.list(request.clone(), &mut keep).await {
                 Ok(page) if page.continue_token.as_ref().is_some_and(|token| !token.is_empty()) => {
+                    self.intake.health.heard();
                     request.continue_token = page.continue_token;
                     continue;
                 }
@@ -168,6 +170,7 @@ impl<K: Object, S: ListWatch<K>> Reflector<K, S> {
     }
 
     async fn pass_on(&self, event: WatchEvent<K>, version: &mut String) {
+        self.intake.health.heard();
         let delta = match event {
             WatchEvent::Added(object) => Delta::Added(self.intake.admit(object)),
             WatchEvent::Modified(object) => Delta::Updated(self.intake.admit(object)),
@@ -187,6 +190,7 @@ impl<K: Object, S: ListWatch<K>> Reflector<K, S> {
     async fn open(&self, resource_version: Option<String>) -> Result<OpenWatch<K>, Error> {
         let timeout_seconds = fastrand::u32(WATCH_SECONDS);
         let events = self.source.watch(WatchRequest { resource_version, timeout_seconds }).await?;
+        self.intake.health.heard();
         let opened = Instant::now();
         let deadline = opened + Duration::from_secs(timeout_seconds.into()) + WATCH_SLACK;
         Ok(OpenWatch { events, opened, deadline, heard: false })

@@ -5,7 +5,7 @@ use k8s_openapi::api::core::v1::ConfigMap;
 use serde_json::json;
 use tokio_util::sync::CancellationToken;
 
-use super::{Log, client, idle, live_tasks, metric, object};
+use super::{Log, client, idle, live_tasks, metric, object, pass};
 use crate::{
     informer::{Error, Factory, Watch},
     object::{Metadata, Scope, Typed},
@@ -109,4 +109,7 @@ async fn metrics_show_the_cache_and_each_backlog() {
     assert_eq!(cache.map(value), [1.0, 3.0, 1.0, 1.0, 0.0]);
     assert_eq!(value(r#"handler_backlog{handler="stuck""#), 2.0);
     assert_eq!(value(r#"handler_panics_total{handler="fragile""#), 3.0);
+    let before = value("silence_seconds");
+    pass(5).await;
+    assert_eq!((value("silence_seconds") - before).round(), 5.0);
 }

@@ -3,6 +3,7 @@
 mod failing;
 mod listing;
 mod objects;
+mod silence;
 mod streaming;
 mod watching;
 
