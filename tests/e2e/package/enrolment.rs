@@ -53,3 +53,26 @@ async fn package_whose_finalizer_was_stripped_is_still_cleaned_up_after() {
     s.relent().await;
     s.is_back_to("").await;
 }
+
+#[tokio::test]
+async fn record_of_a_newer_version_is_left_alone_and_reported_even_when_the_package_is_deleted() {
+    let s = Scene::new().await;
+    s.settle("app", AMBIENT).await;
+    let known = s.marks("$ns").await["trimtab.dev/mesh"].take();
+    let record = |value| format!("metadata: {{annotations: {{trimtab.dev/mesh: {value}}}}}");
+    s.edit(namespaces(), "$ns", &record(r#"'{"version": 2, "modes": []}'"#.to_owned())).await;
+    let newer = s.get(namespaces(), "$ns").await;
+
+    let reports = async |phase| {
+        let status = s.reaches("app", phase).await;
+        assert!(status["conditions"].to_string().contains("trimtab.dev/mesh has version 2"), "{status}");
+        assert_eq!(s.get(namespaces(), "$ns").await, newer);
+    };
+    reports("Retrying").await;
+    s.delete(packages(), "app").await;
+    reports("RemovalFailed").await;
+
+    s.edit(namespaces(), "$ns", &record(known.to_string())).await;
+    s.goes(packages(), "app").await;
+    s.is_back_to("").await;
+}
