@@ -81,14 +81,12 @@ groups:
         annotations:
           summary: A run or an event handler has panicked.
 
-      # A standby's queues fill while it runs nothing. Without an election there is no series to leave out.
       - alert: TrimtabQueueStalled
         expr: |
           sum by (namespace, job, instance, controller) (workqueue_depth{job=~".*trimtab.*"}) > 0
             and sum by (namespace, job, instance, controller) (
               rate(controller_runtime_reconcile_total{job=~".*trimtab.*"}[5m])
             ) == 0
-            unless on (namespace, job, instance) leader_election_master_status{job=~".*trimtab.*"} == 0
         for: 10m
         labels: {severity: critical}
         annotations:
