@@ -27,6 +27,9 @@ pub mod controller;
 pub mod delta_fifo;
 pub mod events;
 pub mod finalizer;
+#[cfg(test)]
+#[path = "../../tests/fuzz.rs"]
+mod fuzz;
 pub mod informer;
 pub mod leader;
 pub mod manager;

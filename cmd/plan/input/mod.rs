@@ -8,6 +8,8 @@ mod admit;
 mod admit_tests;
 mod dialect;
 mod files;
+#[cfg(test)]
+mod fuzz_tests;
 mod json;
 mod metadata;
 #[cfg(test)]

@@ -82,3 +82,26 @@ fn identifiers_are_trimmed_and_must_fit_in_a_header() {
 fn debug_shows_nothing() {
     assert_eq!(format!("{:?}", credentials()), "Credentials { .. }");
 }
+
+#[test]
+fn fuzz_key_file() {
+    let words =
+        ["-----BEGIN ", "-----END ", "-----", "RSA", "PUBLIC", "ENCRYPTED", "Proc-Type: 4,ENCRYPTED", "=", "AAAA"];
+    crate::fuzz::run(1500, &[&KEY.private_key_pem, &KEY.pkcs1_pem], &words, |file| {
+        let signature = Credentials::new("t", "u", "f", file).map_err(|error| error.to_string()).and_then(|key| {
+            // Some damage shows only now.
+            let signature = key.sign("text").map_err(|error| error.to_string())?;
+            let public = ring::signature::UnparsedPublicKey::new(
+                &ring::signature::RSA_PKCS1_2048_8192_SHA256,
+                key.key.public().as_ref(),
+            );
+            public.verify(b"text", &STANDARD.decode(signature).unwrap()).expect("a signature that nobody can verify");
+            Ok(())
+        });
+        if let Err(message) = &signature {
+            let mut pieces = KEY.private_key_pem.lines().skip(1).filter(|line| line.len() == 64).map(|line| &line[..8]);
+            assert!(!pieces.any(|piece| message.contains(piece)), "{message}");
+        }
+        signature
+    });
+}

@@ -109,3 +109,27 @@ fn edited_record_yields_no_other_label_and_a_newer_one_is_refused() {
     let newer = namespace(json!({}), json!({RECORD: r#"{"version":2}"#}));
     assert_eq!(plan(&newer, &roster(&["a"], &[]), Sidecar, Timestamp::UNIX_EPOCH), Err(NewerRecord(2)));
 }
+
+#[test]
+fn fuzz_mesh_record() {
+    let seeds = [
+        r#"{"version":1,"mode":"sidecar","earlier":{"istio-injection":"disabled"},"restart":{"sidecar":true,"since":17}}"#,
+        r#"{"version":1,"mode":"ambient","earlier":{"istio.io/dataplane-mode":"none","team":"b"}}"#,
+    ];
+    crate::fuzz::run(4000, &seeds, &["team", "enabled", "false", "-9223372036854775808"], |bytes| {
+        let annotations = json!({RECORD: String::from_utf8_lossy(bytes), "uds.dev/pkg-shop": "true"});
+        let before = namespace(json!({"team": "a", INJECTION: "enabled"}), annotations);
+        let record = read(&before).ok()?;
+        let mut written = Entries::new();
+        write(&record, &mut written);
+        if !written.is_empty() {
+            assert_eq!(read(&namespace(json!({}), json!(written))).as_ref(), Ok(&record));
+        }
+        for roster in [roster(&["shop"], &[]), roster(&[], &["shop"])] {
+            let mut labels = after(&before, &roster, Ambient).0.labels().clone();
+            labels.retain(|key, value| !([INJECTION, DATAPLANE].contains(&&**key) && Syntax::LabelValue.allows(value)));
+            assert_eq!(json!(labels), json!({"team": "a"}), "the record reached another label");
+        }
+        Some((record.mode.map(|mode| mode == Sidecar), record.earlier.len(), record.restart.map(|it| it.sidecar)))
+    });
+}

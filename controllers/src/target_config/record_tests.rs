@@ -61,3 +61,17 @@ fn entries_for_reserved_items_are_passed_over() {
     let record = read(&text.replace("HELD", r#"{"by":"a","wrote":"absent","was":"v"}"#)).unwrap();
     assert_eq!(record.into_keys().collect::<Vec<_>>(), [label("k")]);
 }
+
+#[test]
+fn fuzz_managed_record() {
+    let words = ["labels", "taints", "version", "was", "with", "kubernetes.io/os", ANNOTATION, "a:b:NoExecute", "a/b"];
+    crate::fuzz::run(10_000, &[STORED], &words, |bytes| {
+        let text = String::from_utf8_lossy(bytes);
+        let record = read(&text).map_err(|unusable| unusable == Unusable::Unreadable)?;
+        for (item, held) in &record {
+            assert!(!item.is_reserved() && item.is_well_formed(held.was.as_deref()), "{item}");
+        }
+        assert_eq!(write(&record).map_or(Ok(Record::new()), |text| read(&text)).as_ref(), Ok(&record));
+        Ok::<_, bool>(Vec::from_iter(record.values().take(6).map(|held| (held.was.is_some(), held.with.len().min(2)))))
+    });
+}

@@ -1,4 +1,5 @@
 mod chunking;
+mod fuzz;
 mod list;
 mod objects;
 mod watch;
