@@ -3,6 +3,7 @@
 //! `cargo bench --bench cluster -- fan-out` runs the scenarios whose name contains `fan-out`. `BENCH_SCALE=0.1` makes
 //! each a tenth of its size, and `TRIMTAB_WORKERS` is passed on to the operator.
 
+mod churn;
 mod configmap_fan_out;
 mod configmap_memory;
 mod fleet;
@@ -13,6 +14,7 @@ mod lb_registrar;
 mod load;
 mod node_config;
 mod package;
+mod recovery;
 mod repairs;
 mod report;
 mod usage;
@@ -27,6 +29,8 @@ const SCENARIOS: &[(&str, Scenario)] = &[
     ("node-config", || Box::pin(node_config::run())),
     ("package", || Box::pin(package::run())),
     ("lb-registrar", || Box::pin(lb_registrar::run())),
+    ("recovery", || Box::pin(recovery::run())),
+    ("churn", || Box::pin(churn::run())),
 ];
 
 #[tokio::main]

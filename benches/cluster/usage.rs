@@ -11,8 +11,17 @@ use crate::report::against;
 
 /// The largest resident set so far, in MiB.
 pub(crate) fn peak_memory(operator: &Operator) -> f64 {
+    memory(operator, "VmHWM:")
+}
+
+/// The resident set now, in MiB.
+pub(crate) fn resident_memory(operator: &Operator) -> f64 {
+    memory(operator, "VmRSS:")
+}
+
+fn memory(operator: &Operator, field: &str) -> f64 {
     let status = proc_file(operator, "status");
-    let line = status.lines().find_map(|line| line.strip_prefix("VmHWM:")).unwrap();
+    let line = status.lines().find_map(|line| line.strip_prefix(field)).unwrap();
     line.trim().trim_end_matches(" kB").parse::<f64>().unwrap() / 1024.0
 }
 
