@@ -1,11 +1,14 @@
 //! Two operators, of which one leads.
 
 use std::future::ready;
+use std::time::Duration;
 
-use k8s_openapi::api::core::v1::ConfigMap;
+use k8s_openapi::api::core::v1::{ConfigMap, Namespace};
 use rustix::process::Signal;
+use trimtab::Object;
 use trimtab::testenv::eventually;
 
+use crate::chaos::network::Network;
 use crate::harness::{Cluster, Launch, Operator};
 
 const SETUP: &str = "
@@ -84,4 +87,34 @@ async fn leader_whose_connections_die_without_closing_keeps_its_lease_and_repair
     assert!(leads(&operator));
     let unanswered = operator.metric("rest_client_requests_total", &[("code", "<error>")]);
     assert!(unanswered.is_some(), "the silence was never felt");
+}
+
+#[tokio::test]
+async fn successor_whose_watch_lags_does_not_undo_its_predecessors_work() {
+    let cluster = Cluster::start().await;
+    cluster.apply("{apiVersion: v1, kind: Namespace, metadata: {name: qat}}").await;
+    let login = cluster.service_account("default", "lagging").await.unwrap();
+    cluster.make_admin(&login).await;
+    let network = Network::start(&login, fastrand::Rng::with_seed(0), Default::default()).await;
+    let flags = ["--controllers=namespace-config", "--leader-elect"];
+    let first = cluster.operator().await.args(flags).start().await;
+    first.logged("leading").await;
+    let second = Launch::beside(&cluster).env("KUBECONFIG", &network.kubeconfig).args(flags).spawn();
+    second.logged("standing by").await;
+
+    network.weather.send_modify(|now| now.lagging = Some("namespaceconfigs"));
+    let spec = "{selector: {matchLabels: {kubernetes.io/metadata.name: qat}}, labels: {a: b}}";
+    let config = "apiVersion: factotum.io/v1alpha1, kind: NamespaceConfig, metadata: {name: c}";
+    cluster.apply(&format!("{{{config}, spec: {spec}}}")).await;
+    let api = cluster.client().await.api::<Namespace>();
+    let labelled = async || api.get(&"qat".into()).await.unwrap().filter(|it| it.label("a").is_some());
+    let before = eventually("the label", labelled).await;
+    first.stop().await;
+    second.logged("leading").await;
+    // To a successor that did not wait, the label is one that no config wants.
+    tokio::time::sleep(Duration::from_secs(2)).await;
+    network.weather.send_modify(|now| now.lagging = None);
+    let runs = async || second.metric("controller_runtime_reconcile_total", &[]).filter(|runs| *runs > 5.0);
+    eventually("the successor's runs", runs).await;
+    assert_eq!(labelled().await, Some(before));
 }

@@ -19,6 +19,7 @@
 
 mod apply;
 mod backlog;
+mod catch_up;
 mod erased;
 mod event;
 mod factory;
@@ -40,6 +41,7 @@ use crate::{
     reflector::{ApiSource, Failure, Health, ListWatch},
     store::{Store, Writer},
 };
+pub(crate) use catch_up::catch_up;
 pub(crate) use erased::AnyInformer;
 pub use event::Event;
 pub use factory::Factory;

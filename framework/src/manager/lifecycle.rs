@@ -121,7 +121,7 @@ impl Manager {
                 tokio::select! {
                     biased;
                     error = stages.failure() => return Err(error),
-                    subscribed = elected.cancelled().then(|()| startup.subscribe()) => subscribed?,
+                    ready = startup.take_over(elected.cancelled()) => ready?,
                 }
             }
             self.leader_tasks.into_iter().for_each(|task| stages.leader.start(task));

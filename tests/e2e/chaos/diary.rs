@@ -6,7 +6,7 @@ use std::fmt::Display;
 use parking_lot::Mutex;
 
 #[derive(Default)]
-pub(super) struct Diary(Mutex<Vec<(&'static str, String)>>);
+pub(crate) struct Diary(Mutex<Vec<(&'static str, String)>>);
 
 impl Diary {
     pub(super) fn note(&self, sort: &'static str, detail: impl Display) {

@@ -3,7 +3,7 @@
 mod api;
 mod diary;
 mod model;
-mod network;
+pub(crate) mod network;
 mod replicas;
 mod scene;
 mod sight;

@@ -6,9 +6,11 @@ use std::pin::pin;
 use std::sync::Arc;
 
 use fastrand::Rng;
+use futures_util::StreamExt;
 use http::{Method, Request, Response};
-use http_body_util::BodyExt;
-use hyper::body::Incoming;
+use http_body_util::combinators::UnsyncBoxBody;
+use http_body_util::{BodyExt, BodyStream, StreamBody};
+use hyper::body::{Bytes, Incoming};
 use hyper::server::conn::http2;
 use hyper::service::service_fn;
 use hyper_util::rt::{TokioExecutor, TokioIo};
@@ -24,21 +26,24 @@ use trimtab::testenv::Login;
 
 use super::diary::Diary;
 
+type Reply = Response<UnsyncBoxBody<Bytes, kube_client::Error>>;
 type Failure = Box<dyn std::error::Error + Send + Sync>;
 
 #[derive(Clone, Copy, Default)]
-pub(super) struct Weather {
+pub(crate) struct Weather {
     /// The chance of a 429, and also of a 5xx. A write has twice that chance of losing its reply.
     pub odds: f64,
     /// No byte passes.
     pub stalled: bool,
+    /// Watches whose path ends in this hold back their events, while all else passes.
+    pub lagging: Option<&'static str>,
     /// A watch that resumes gets a 410.
     pub expired: bool,
     /// Raising it closes every connection.
     pub cuts: u32,
 }
 
-pub(super) struct Network {
+pub(crate) struct Network {
     pub kubeconfig: PathBuf,
     pub weather: watch::Sender<Weather>,
     server: kube_client::Client,
@@ -48,7 +53,7 @@ pub(super) struct Network {
 
 impl Network {
     /// It lasts as long as the runtime, and borrows the API server's certificate.
-    pub(super) async fn start(login: &Login, rng: Rng, diary: Arc<Diary>) -> Arc<Self> {
+    pub(crate) async fn start(login: &Login, rng: Rng, diary: Arc<Diary>) -> Arc<Self> {
         let listener = TcpListener::bind("127.0.0.1:0").await.unwrap();
         let address = listener.local_addr().unwrap();
         let beside = |name: &str| login.kubeconfig().with_file_name(name);
@@ -102,7 +107,7 @@ impl Network {
     }
 
     /// An error resets the stream.
-    async fn answer(self: Arc<Self>, request: Request<Incoming>) -> Result<Response<Body>, Failure> {
+    async fn answer(self: Arc<Self>, request: Request<Incoming>) -> Result<Reply, Failure> {
         let (mut head, body) = request.into_parts();
         let (Weather { odds, expired, .. }, roll) = (*self.weather.borrow(), self.rng.lock().f64());
         let target = head.uri.path_and_query().unwrap().to_string();
@@ -113,7 +118,7 @@ impl Network {
                 json!({"kind": "Status", "status": "Failure", "code": code, "reason": reason, "message": "injected"});
             let response = Response::builder().status(code).header("content-type", "application/json");
             let response = if code == 429 { response.header("retry-after", "1") } else { response };
-            Ok(response.body(status.to_string().into_bytes().into())?)
+            Ok(response.body(Body::from(status.to_string().into_bytes()).boxed_unsync())?)
         };
         if expired && target.contains("watch=true") && !target.contains("sendInitialEvents") {
             return refuse("410", 410, "Expired");
@@ -130,8 +135,20 @@ impl Network {
         if is_write && !target.contains("/leases") {
             self.diary.note("write", format_args!("{what} {} by {}", reply.status(), self.kubeconfig.display()));
         }
-        if !is_write || roll >= 4.0 * odds {
-            Ok(reply)
+        // Only a watch that is open when the lag begins suffers from it, as on a connection that has gone bad.
+        let lags = move |now: &Weather| now.lagging.is_some_and(|it| target.contains(&format!("/{it}?")));
+        if what.contains("watch=true") && !lags(&self.weather.borrow()) {
+            let weather = self.weather.subscribe();
+            let held = move |frame| {
+                let (mut weather, lags) = (weather.clone(), lags.clone());
+                async move {
+                    let _ = weather.wait_for(|now| !lags(now)).await;
+                    frame
+                }
+            };
+            Ok(reply.map(|body| BodyExt::boxed_unsync(StreamBody::new(BodyStream::new(body).then(held)))))
+        } else if !is_write || roll >= 4.0 * odds {
+            Ok(reply.map(BodyExt::boxed_unsync))
         } else if roll < 3.0 * odds {
             refuse("lost reply", 504, "Timeout")
         } else {

@@ -12,8 +12,8 @@ use super::scene::Scene;
 use super::users::Users;
 
 /// What the diary must show afterwards, or the run has proved less than it claims.
-pub(super) const FAULTS: [&str; 11] =
-    ["SIGKILL", "SIGSTOP", "restart", "410", "429", "5xx", "cut", "stall", "lost reply", "damage", "OCI fault"];
+pub(super) const FAULTS: [&str; 12] =
+    ["SIGKILL", "SIGSTOP", "restart", "410", "429", "5xx", "cut", "stall", "lag", "lost reply", "damage", "OCI fault"];
 const USUAL_ODDS: f64 = 0.015;
 
 async fn pause(rng: &mut Rng, millis: std::ops::Range<u64>) {
@@ -41,8 +41,12 @@ async fn processes(scene: &Scene<'_>, mut rng: Rng) {
     let mut faults = ["SIGKILL", "SIGSTOP", "restart"];
     rng.shuffle(&mut faults);
     for fault in faults {
-        scene.replicas.leader().await;
-        pause(&mut rng, 1500..3500).await;
+        // The successor's cache of one kind is then behind what its predecessor acted on.
+        let standby = &scene.replicas.networks[1 - scene.replicas.leader().await].weather;
+        let kind = rng.choice(["packages", "nodeconfigs", "namespaceconfigs", "nodes", "endpointslices", "configmaps"]);
+        scene.diary.note("lag", format_args!("the standby's watch of {kind:?}"));
+        standby.send_modify(|now| now.lagging = kind);
+        pause(&mut rng, 1500..3000).await;
         let leader = scene.replicas.leader().await;
         scene.diary.note(fault, format_args!("while replica {leader} leads"));
         match fault {
@@ -56,9 +60,11 @@ async fn processes(scene: &Scene<'_>, mut rng: Rng) {
             _ => scene.cluster.restart_api_server().await.unwrap(),
         }
         pause(&mut rng, 400..600).await;
+        scene.replicas.leader().await;
+        pause(&mut rng, 500..1000).await;
+        standby.send_modify(|now| now.lagging = None);
     }
-    scene.replicas.leader().await;
-    pause(&mut rng, 1500..3500).await;
+    pause(&mut rng, 1000..2000).await;
     while !FAULTS.iter().all(|fault| scene.diary.counts().contains_key(fault)) {
         pause(&mut rng, 100..200).await;
     }
@@ -81,7 +87,9 @@ async fn networks(scene: &Scene<'_>, mut rng: Rng) {
             pause(&mut rng, 500..2500).await;
             // Half of the stalls end in a cut, which loses what was held back.
             let lost = u32::from(fault == "stall" && rng.bool());
-            weather.send_modify(|now| *now = Weather { odds: USUAL_ODDS, cuts: now.cuts + lost, ..Weather::default() });
+            weather.send_modify(|now| {
+                *now = Weather { odds: USUAL_ODDS, stalled: false, expired: false, cuts: now.cuts + lost, ..*now }
+            });
             pause(&mut rng, 200..1000).await;
         }
     }
@@ -95,9 +103,9 @@ async fn people(scene: &Scene<'_>, users: &mut Users<'_>, mut rng: Rng) {
                 users.upset_oci(&mut rng, set);
             }
             2..8 => users.damage(&mut rng).await,
-            _ => users.edit(&mut rng),
+            _ => (0..rng.u8(1..4)).for_each(|_| users.edit(&mut rng)),
         }
         users.catch_up().await;
-        pause(&mut rng, 0..300).await;
+        pause(&mut rng, 0..200).await;
     }
 }

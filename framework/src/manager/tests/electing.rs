@@ -159,7 +159,10 @@ async fn standby_queues_nothing_and_on_winning_runs_what_exists_then() {
     assert_eq!(metric(&registry, r#"workqueue_adds_total{controller="counted""#), 0.0);
 
     scene.hand_to("");
-    pass(2).await;
+    // This client answers no watch, so the check of the manager's own cache runs to its limit.
+    pass(50).await;
+    assert!(runs.is_quiet().await);
+    pass(15).await;
     assert_eq!(runs.sorted().await, ["dev/new", "dev/old"]);
     started.stop().await.unwrap();
 }
