@@ -1,6 +1,7 @@
 //! The `trimtab` binary against a real etcd and kube-apiserver.
 
 mod chaos;
+mod client_go_queue;
 mod command_line;
 mod configmap_sync;
 mod corner;
