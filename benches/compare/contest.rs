@@ -1,0 +1,197 @@
+//! Taking turns: who does what, in which order, and what each turn yields.
+
+use std::path::Path;
+use std::time::{Duration, Instant};
+
+use anyhow::{Context, Result, ensure};
+use tokio::time::sleep;
+
+use crate::contestant::{BATCH, Contestant, Outcome, mib};
+use crate::fan_out::FanOut;
+use crate::harness::{Cluster, Process};
+use crate::live::Live;
+use crate::programs::{Programs, Who};
+use crate::replay::{Cue, Replay};
+use crate::rest::cluster;
+use crate::rows::{Measure, Row, Work};
+
+const PODS: usize = 10_000;
+const LIVE_PODS: usize = 1000;
+const NAMESPACES: usize = 1000;
+const IDLE: Duration = Duration::from_secs(2);
+
+pub(crate) type Entry = (Who, Work);
+/// What one turn yields. It is empty if the contestant cannot do the work.
+pub(crate) type Figures = Vec<(Measure, f64)>;
+
+pub(crate) struct Sample {
+    pub entry: Entry,
+    pub measure: Measure,
+    pub value: f64,
+}
+
+pub(crate) struct Contests<'a> {
+    programs: &'a Programs,
+    rounds: usize,
+    scale: f64,
+    replay: Option<Replay>,
+}
+
+/// The servers of one contest, which end with it so that they do not disturb the next.
+enum Stage {
+    Bare,
+    Idle(Cluster),
+    Live(Live),
+    FanOut(FanOut),
+}
+
+impl<'a> Contests<'a> {
+    pub(crate) fn new(programs: &'a Programs, rounds: usize, scale: f64) -> Self {
+        Self { programs, rounds, scale, replay: None }
+    }
+
+    pub(crate) async fn run(mut self, rows: &[&Row]) -> Result<Vec<Sample>> {
+        let contests = distinct(rows.iter().map(|row| row.contest()));
+        let mut samples = Vec::new();
+        for (done, &contest) in contests.iter().enumerate() {
+            let rows = rows.iter().filter(|row| row.contest() == contest);
+            let names: Vec<_> = rows.clone().map(|row| row.name).collect();
+            eprint!("[{}/{}] {}:", done + 1, contests.len(), names.join(", "));
+            let ours = rows.clone().map(|row| (Who::Trimtab, row.ours));
+            let theirs = rows.filter_map(|row| row.theirs);
+            let theirs = theirs.flat_map(|work| Who::peers_in(work).iter().map(move |&who| (who, work)));
+            let entries = distinct(ours.chain(theirs.filter(|(who, _)| self.programs.contestants.contains_key(who))));
+            let start = Instant::now();
+            let held = self.hold(contest, entries).await;
+            eprintln!(" ({:.1?})", start.elapsed());
+            samples.extend(held?);
+        }
+        Ok(samples)
+    }
+
+    async fn hold(&mut self, contest: Work, mut entries: Vec<Entry>) -> Result<Vec<Sample>> {
+        let stage = match contest {
+            Work::Queue(..) => Stage::Bare,
+            Work::Idle => Stage::Idle(cluster().await),
+            Work::Live(_) => Stage::Live(Live::start(self.scaled(LIVE_PODS)).await?),
+            Work::Publish => Stage::FanOut(FanOut::start(self.scaled(NAMESPACES)).await?),
+            Work::Replay(_) | Work::Relist | Work::Scale => {
+                if self.replay.is_none() {
+                    self.replay = Some(Replay::record().await?);
+                }
+                // The replay builds each response when it is first asked for.
+                eprint!(" warm-up");
+                self.round(&Stage::Bare, &entries).await?;
+                Stage::Bare
+            }
+        };
+        let mut samples = Vec::new();
+        for round in 1..=self.rounds {
+            eprint!(" {round}");
+            for (&entry, figures) in entries.iter().zip(self.round(&stage, &entries).await?) {
+                let may_pass = matches!(entry.0, Who::ControllerRuntime | Who::KubeRuntime);
+                ensure!(may_pass || !figures.is_empty(), "{} cannot do the work", entry.0.name());
+                samples.extend(figures.into_iter().map(|(measure, value)| Sample { entry, measure, value }));
+            }
+            entries.rotate_left(1);
+        }
+        Ok(samples)
+    }
+
+    async fn round(&self, stage: &Stage, entries: &[Entry]) -> Result<Vec<Figures>> {
+        if let Stage::Live(live) = stage {
+            let entrant = |&(who, work): &Entry| match work {
+                Work::Live(work) => (self.program(who), work),
+                _ => unreachable!("a contest has one stage"),
+            };
+            let outcomes = live.burst(&entries.iter().map(entrant).collect::<Vec<_>>()).await?;
+            return Ok(outcomes.into_iter().map(|outcome| figures(outcome, self.scaled(LIVE_PODS))).collect());
+        }
+        let mut all = Vec::new();
+        for &(who, work) in entries {
+            all.push(match (stage, work) {
+                (Stage::Idle(cluster), _) => idle(cluster).await?,
+                (Stage::FanOut(fan_out), _) if who == Who::Trimtab => fan_out.operator().await?,
+                (Stage::FanOut(fan_out), _) => fan_out.controller_manager(self.program(who)).await?,
+                (_, Work::Queue(work, size)) => {
+                    let size = self.scaled(size).next_multiple_of(BATCH);
+                    figures(Contestant::start(self.program(who), work, size, None)?.finish().await?, size)
+                }
+                (_, Work::Replay(work)) => {
+                    figures(self.replayed(who, work, self.scaled(PODS)).await?, self.scaled(PODS))
+                }
+                (_, Work::Relist) => self.relist().await?,
+                (_, Work::Scale) => self.growth().await?,
+                (_, Work::Live(_) | Work::Idle | Work::Publish) => unreachable!("a contest has one stage"),
+            });
+        }
+        Ok(all)
+    }
+
+    async fn replayed(&self, who: Who, work: &'static str, pods: usize) -> Result<Option<Outcome>> {
+        let server = self.replay.as_ref().unwrap().serve(pods, Cue::Update).await?;
+        let mut contestant = Contestant::start(self.program(who), work, pods, Some(server.kubeconfig()))?;
+        if work.ends_with("events") && contestant.ready().await? {
+            server.cue();
+        }
+        contestant.finish().await
+    }
+
+    async fn relist(&self) -> Result<Figures> {
+        let pods = self.scaled(PODS);
+        let server = self.replay.as_ref().unwrap().serve(pods, Cue::Expire).await?;
+        let mut ours = Contestant::start(self.program(Who::Trimtab), "relist", pods, Some(server.kubeconfig()))?;
+        ours.ready().await?;
+        let steady = ours.resident_mib()?;
+        server.cue();
+        let outcome = ours.finish().await?.context("Trimtab cannot relist")?;
+        ensure!(server.lists() == 2, "Trimtab listed {} times in place of twice", server.lists());
+        Ok(vec![(Measure::PeakOverSteady, outcome.peak_mib / steady)])
+    }
+
+    /// What a single Pod costs is taken off first: spread over more Pods, the fixed costs would hide any growth.
+    async fn growth(&self) -> Result<Figures> {
+        let sync = async |pods| self.replayed(Who::Trimtab, "cache-trimmed", pods).await?.context("no trimmed cache");
+        let pods = self.scaled(PODS);
+        let (one, few, many) = (sync(1).await?, sync(1 + pods).await?, sync(1 + 10 * pods).await?);
+        let growth = |of: fn(&Outcome) -> f64| (of(&many) - of(&one)) / (of(&few) - of(&one)) / 10.0;
+        Ok(vec![(Measure::MemoryGrowth, growth(|it| it.peak_mib)), (Measure::CpuGrowth, growth(|it| it.cpu_ns))])
+    }
+
+    fn program(&self, who: Who) -> &Path {
+        &self.programs.contestants[&who]
+    }
+
+    fn scaled(&self, full: usize) -> usize {
+        ((full as f64 * self.scale) as usize).max(10)
+    }
+}
+
+async fn idle(cluster: &Cluster) -> Result<Figures> {
+    let operator = cluster.operator().await.start().await;
+    sleep(IDLE).await;
+    // An idle operator is still scraped.
+    operator.metrics();
+    Ok(vec![(Measure::Peak, peak_mib(&operator)?)])
+}
+
+pub(crate) fn peak_mib(process: &Process) -> Result<f64> {
+    let pid = process.pid().as_raw_nonzero().get().cast_unsigned();
+    mib(pid, "VmHWM").with_context(|| format!("the process ended:\n{}", process.logs()))
+}
+
+fn figures(outcome: Option<Outcome>, size: usize) -> Figures {
+    let Some(Outcome { wall_ns, cpu_ns, peak_mib, .. }) = outcome else { return Vec::new() };
+    let (wall, cpu) = (wall_ns / size as f64, cpu_ns / size as f64);
+    vec![(Measure::Wall, wall), (Measure::Cpu, cpu), (Measure::PodCpu, cpu / 1e3), (Measure::Peak, peak_mib)]
+}
+
+fn distinct<T: PartialEq>(items: impl Iterator<Item = T>) -> Vec<T> {
+    let mut seen = Vec::new();
+    for item in items {
+        if !seen.contains(&item) {
+            seen.push(item);
+        }
+    }
+    seen
+}
