@@ -44,8 +44,10 @@ pub(crate) async fn run() {
     let (leader, standby) = (site.replica("leading").await, site.replica("standing by").await);
     let replicas = [("leader", &leader), ("standby", &standby)];
     quiet(&leader).await;
-    let gauges = |replica| GAUGES.map(|name| Operator::metric(replica, name, &[]).unwrap_or(0.0));
+    let gauges = |replica| GAUGES.map(|name| Operator::metric(replica, name, &[]));
     let before = replicas.map(|(_, replica)| gauges(replica));
+    // A standby has no handlers.
+    assert_eq!(before.map(|gauges| gauges.map(|it| it.is_some())), [[true; 3], [true, false, true]]);
 
     let (start, span) = (Instant::now(), Duration::from_secs(scaled(SECONDS) as u64));
     let churn = async {
@@ -87,6 +89,8 @@ pub(crate) async fn run() {
         let what = format!("{name}: growth for each of the last {} keys", keys - warm_keys);
         against(&what, format!("{growth:.1} B"), format!("under {BYTES_PER_KEY} B"), growth < BYTES_PER_KEY);
         for ((gauge, before), after) in GAUGES.into_iter().zip(before[i]).zip(gauges(replica)) {
+            let Some(before) = before else { continue };
+            let after = after.expect("the series stays");
             against(&format!("{name}: {gauge}"), after, format!("{before}, as at the start"), after == before);
         }
     }

@@ -31,7 +31,7 @@ mod kubeconfig;
 mod metrics;
 mod patch;
 #[cfg(test)]
-mod replies;
+pub(crate) mod replies;
 mod send;
 #[cfg(test)]
 mod send_tests;

@@ -15,13 +15,13 @@ use parking_lot::Mutex;
 
 use super::{Client, Settings};
 
-pub(super) type Reply = io::Result<Response<StreamBody<BoxStream<'static, io::Result<Frame<Bytes>>>>>>;
+pub(crate) type Reply = io::Result<Response<StreamBody<BoxStream<'static, io::Result<Frame<Bytes>>>>>>;
 
 /// The requests so far.
-pub(super) type Requests = Arc<Mutex<Vec<Request<Bytes>>>>;
+pub(crate) type Requests = Arc<Mutex<Vec<Request<Bytes>>>>;
 
 /// Once the replies are used up, requests hang.
-pub(super) fn client(replies: impl IntoIterator<Item = Reply>) -> (Client, Requests) {
+pub(crate) fn client(replies: impl IntoIterator<Item = Reply>) -> (Client, Requests) {
     let (mut replies, requests) = (VecDeque::from_iter(replies), Requests::default());
     let log = Arc::clone(&requests);
     let service = tower::service_fn(move |request: Request<Body>| {
@@ -37,21 +37,21 @@ pub(super) fn client(replies: impl IntoIterator<Item = Reply>) -> (Client, Reque
     (Client::from_kube(kube_client::Client::new(service, "default"), Settings::default()), requests)
 }
 
-pub(super) fn reply(code: u16, body: impl Into<Bytes>) -> Reply {
+pub(crate) fn reply(code: u16, body: impl Into<Bytes>) -> Reply {
     streamed(code, stream::iter([Ok(body.into())]))
 }
 
 /// A body that begins with `start`, and then neither goes on nor ends.
-pub(super) fn stalled(code: u16, start: &'static str) -> Reply {
+pub(crate) fn stalled(code: u16, start: &'static str) -> Reply {
     streamed(code, stream::iter([Ok(start.into())]).chain(stream::pending()))
 }
 
-pub(super) fn streamed(code: u16, chunks: impl Stream<Item = io::Result<Bytes>> + Send + 'static) -> Reply {
+pub(crate) fn streamed(code: u16, chunks: impl Stream<Item = io::Result<Bytes>> + Send + 'static) -> Reply {
     let body = StreamBody::new(chunks.map(|chunk| chunk.map(Frame::data)).boxed());
     Ok(Response::builder().status(code).body(body).unwrap())
 }
 
-pub(super) fn retry_after(seconds: &str, reply: Reply) -> Reply {
+pub(crate) fn retry_after(seconds: &str, reply: Reply) -> Reply {
     let mut reply = reply?;
     reply.headers_mut().insert(http::header::RETRY_AFTER, seconds.parse().unwrap());
     Ok(reply)

@@ -4,7 +4,7 @@ use std::{pin::pin, sync::Arc, time::Duration};
 
 use futures_util::future::join_all;
 use parking_lot::Mutex;
-use tokio::time::{Instant, sleep, timeout};
+use tokio::time::{sleep, timeout};
 
 use crate::{
     backoff::{Backoff, Exponential},
@@ -16,8 +16,6 @@ use crate::{
 const PING_BACKOFF: Exponential = Exponential::new(Duration::from_millis(250), Duration::from_secs(2));
 /// An address that swallows packets fails only at the request's deadline, which is too long to stay silent.
 const SLOW_PING: Duration = Duration::from_secs(5);
-/// Caches that were listed this recently need no check.
-const FRESH: Duration = Duration::from_millis(500);
 /// Long enough for an informer to notice a silent connection and replace it.
 const CATCH_UP: Duration = Duration::from_secs(60);
 
@@ -74,16 +72,13 @@ impl Startup {
     /// Waits to be elected, then for the caches to show all that the last leader can have seen, since acting on less
     /// would undo its work. Then puts the controllers' handlers on their informers, and waits for their keys.
     pub(super) async fn take_over(&self, elected: impl Future<Output = ()>) -> Result<(), informer::Error> {
-        let synced = Instant::now();
         elected.await;
-        if synced.elapsed() > FRESH {
-            let checks = self.informers.all().into_iter().map(async |informer| {
-                if timeout(CATCH_UP, informer::catch_up(&self.client, &*informer)).await.is_err() {
-                    tracing::warn!(kind = %informer.kind(), "the cache may be behind the server: going on");
-                }
-            });
-            join_all(checks).await;
-        }
+        let checks = self.informers.all().into_iter().map(async |informer| {
+            if timeout(CATCH_UP, informer::catch_up(&self.client, &*informer)).await.is_err() {
+                tracing::warn!(kind = %informer.kind(), "the cache may be behind the server: going on");
+            }
+        });
+        join_all(checks).await;
         self.subscriptions.iter().try_for_each(Subscription::start)?;
         for subscription in &self.subscriptions {
             subscription.wait_synced().await?;

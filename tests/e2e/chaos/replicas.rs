@@ -1,6 +1,7 @@
 //! Two replicas, each restarted when it ends, as a kubelet would.
 
 use std::cell::RefCell;
+use std::process::ExitStatus;
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -18,8 +19,8 @@ pub(super) struct Replicas<'a> {
     oci_endpoint: String,
     pub networks: [Arc<Network>; 2],
     running: RefCell<[Option<Operator>; 2]>,
-    /// The exit code and log of each process that has ended.
-    ended: RefCell<Vec<(Option<i32>, String)>>,
+    /// The status and log of each process that has ended.
+    ended: RefCell<Vec<(Option<ExitStatus>, String)>>,
 }
 
 impl<'a> Replicas<'a> {
@@ -32,7 +33,7 @@ impl<'a> Replicas<'a> {
         loop {
             for (slot, network) in self.running.borrow_mut().iter_mut().zip(&self.networks) {
                 if let Some(ended) = slot.take_if(|operator| operator.status().is_some()) {
-                    self.ended.borrow_mut().push((ended.status().unwrap().code(), ended.logs()));
+                    self.ended.borrow_mut().push((ended.status(), ended.logs()));
                 }
                 slot.get_or_insert_with(|| self.spawn(network));
             }
@@ -63,8 +64,8 @@ impl<'a> Replicas<'a> {
         }
     }
 
-    /// The exit code, if it has one, and the log of every process so far.
-    pub(super) fn logs(&self) -> Vec<(Option<i32>, String)> {
+    /// The status, if it has ended, and the log of every process so far.
+    pub(super) fn logs(&self) -> Vec<(Option<ExitStatus>, String)> {
         let running = self.running.borrow();
         self.ended.borrow().iter().cloned().chain(running.iter().flatten().map(|it| (None, it.logs()))).collect()
     }

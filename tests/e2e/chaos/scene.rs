@@ -2,11 +2,13 @@
 
 use std::collections::BTreeSet;
 use std::fs;
+use std::os::unix::process::ExitStatusExt;
 use std::path::PathBuf;
 use std::sync::{Arc, LazyLock};
 use std::time::{Duration, Instant};
 
 use fastrand::Rng;
+use rustix::process::Signal;
 use serde_json::json;
 use tokio::time::sleep;
 use trimtab_controllers::oci_stand_in::{ApiKey, Balancer, Kind, StandIn};
@@ -73,9 +75,16 @@ pub(super) async fn play(name: &str, rng: &mut Rng, story: impl AsyncFnOnce(&Sce
     }
 
     assert_eq!(witness.losses(), [""; 0], "these went although they were wanted, or were someone else's");
-    for (code, log) in scene.replicas.logs() {
+    let mut kills = diary.counts().get("SIGKILL").copied().unwrap_or(0);
+    for (status, log) in scene.replicas.logs() {
         assert!(!log.contains("panicked") && !log.contains(SECRET), "a log shows a panic or a ConfigMap's value");
-        assert!(code.is_none() || log.contains("lost the lease"), "a replica exited, and not for losing the lease");
+        match status {
+            Some(status) if status.signal() == Some(Signal::KILL.as_raw()) && kills > 0 => kills -= 1,
+            Some(status) => {
+                assert!(status.code() == Some(1) && log.contains("lost the lease"), "a replica ended: {status}")
+            }
+            None => {}
+        }
     }
 }
 

@@ -100,7 +100,13 @@ fn assert_none_lacked_a_right<'a>(requests: impl Iterator<Item = &'a Request> + 
     // Tests have admission refuse writes on purpose, also with a 403, so the message tells the two apart.
     let refused = |request: &Request, sign| request.code == Some(403) && request.message.contains(sign);
     let unauthorized = |request: &Request| refused(request, "forbidden: User ");
-    let right = |request: &'a Request| (&request.verb, &request.resource, &request.subresource);
+    let right = |request: &'a Request| {
+        // Only these rights are limited to a namespace or a name.
+        let place = ["secrets", "leases", "services"]
+            .contains(&&*request.resource)
+            .then_some((&request.namespace, &request.name));
+        (&request.verb, &request.resource, &request.subresource, place)
+    };
     // A server that has just restarted refuses everything until it has read the roles. A 429 can precede the check.
     let allowed = requests.clone().filter(|it| it.code.is_some_and(|code| code != 429) && !unauthorized(it));
     let allowed: BTreeSet<_> = allowed.map(right).collect();

@@ -1,6 +1,7 @@
 //! Informers on scripted sources, in paused time. The controller's and the manager's tests use the script too.
 
 mod backlog;
+mod catch_up;
 mod factory;
 mod handlers;
 mod resync;

@@ -1,9 +1,9 @@
 //! Stand-ins for the server that say only what a test tells them to.
 
-use std::{convert::Infallible, sync::Arc};
+use std::sync::Arc;
 
 use futures_util::stream;
-use http::{Request, Response};
+use http::Request;
 use k8s_openapi::api::core::v1::ConfigMap;
 use kube_client::client::Body;
 use kube_core::Status;
@@ -16,7 +16,7 @@ use tokio_util::sync::CancellationToken;
 
 use super::{idle, pass};
 use crate::{
-    client::{self, Client, Error},
+    client::{self, Client, Error, replies},
     informer::{SharedInformer, Watch},
     object::{ObjectKey, Undecodable},
     reflector::{self, EventStream, ListRequest, ListWatch, WatchRequest},
@@ -42,7 +42,8 @@ pub(crate) fn refusal(code: u16, reason: &str) -> Box<Status> {
     from_value(json!({"status": "Failure", "code": code, "reason": reason, "message": reason})).unwrap()
 }
 
-/// A client that gets a code and a body from `answer`, given the request's path and body. A watch is never answered.
+/// A client that gets a code and a body from `answer`, given the request's path and body. An informer's watch is never
+/// answered.
 pub(crate) fn client(answer: impl Fn(&str, Value) -> (u16, Value) + Send + Sync + 'static) -> Client {
     let answer = Arc::new(answer);
     let service = tower::service_fn(move |request: Request<Body>| {
@@ -50,13 +51,12 @@ pub(crate) fn client(answer: impl Fn(&str, Value) -> (u16, Value) + Send + Sync 
         async move {
             let (head, body) = request.into_parts();
             if head.uri.query().is_some_and(|query| query.contains("watch=true")) {
-                std::future::pending::<()>().await;
+                let is_a_new_leaders_check = head.headers.contains_key("accept");
+                return if is_a_new_leaders_check { replies::stalled(200, "") } else { std::future::pending().await };
             }
             let body = serde_json::from_slice(&body.collect_bytes().await.unwrap()).unwrap_or_default();
             let (code, body) = answer(head.uri.path(), body);
-            Ok::<_, Infallible>(
-                Response::builder().status(code).body(Body::from(body.to_string().into_bytes())).unwrap(),
-            )
+            replies::reply(code, body.to_string())
         }
     });
     Client::from_kube(kube_client::Client::new(service, "dev"), client::Settings::default())

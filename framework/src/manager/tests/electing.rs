@@ -98,6 +98,7 @@ async fn lease_is_renewed_until_runs_end_and_then_freed() {
     let manager = scene.manager();
     let client = manager.client().clone();
     let started = start(manager);
+    pass(1).await;
     assert_eq!(scene.log.take().await, [r#"holder "we""#, "task started"]);
     started.stop().await.unwrap();
     assert_eq!(scene.log.take().await, ["run ends, may write: true", r#"holder """#]);
@@ -116,7 +117,7 @@ async fn events_that_are_left_do_not_hold_up_the_release_and_are_sent_after_it()
         Ok(())
     });
     let started = start(manager);
-    idle().await;
+    pass(1).await;
     started.stop().await.unwrap();
     let log = scene.log.take().await;
     assert_eq!(log.iter().filter(|line| *line == "event sent").count(), 50);
@@ -129,6 +130,7 @@ async fn lost_lease_drops_runs_and_tasks_with_no_grace_period() {
     let mut manager = scene.manager();
     manager.add_task("deaf", |_| pending());
     let started = start(manager);
+    pass(1).await;
     scene.log.take().await;
     scene.hand_to("other");
     let lost_at = Instant::now();
@@ -159,10 +161,7 @@ async fn standby_queues_nothing_and_on_winning_runs_what_exists_then() {
     assert_eq!(metric(&registry, r#"workqueue_adds_total{controller="counted""#), 0.0);
 
     scene.hand_to("");
-    // This client answers no watch, so the check of the manager's own cache runs to its limit.
-    pass(50).await;
-    assert!(runs.is_quiet().await);
-    pass(15).await;
+    pass(2).await;
     assert_eq!(runs.sorted().await, ["dev/new", "dev/old"]);
     started.stop().await.unwrap();
 }
