@@ -20,6 +20,7 @@ pub mod configmap_sync;
 #[path = "../../tests/fuzz.rs"]
 mod fuzz;
 pub mod lb_registrar;
+mod node;
 pub mod oci;
 #[cfg(feature = "oci-stand-in")]
 pub mod oci_stand_in;

@@ -11,7 +11,7 @@
 //! | To | Use |
 //! |---|---|
 //! | Read and write objects | [`client`] |
-//! | Cache less than whole objects | [`object`], [`Metadata`], [`informer::Watch`] |
+//! | Cache less than whole objects | [`object`], [`Metadata`], [`Packed`], [`protobuf`], [`informer::Watch`] |
 //! | Find cached objects | [`store`] |
 //! | Clean up, report and own | [`finalizer`], [`condition`], [`events`], [`owner`] |
 //! | Generate your roles | [`rbac`] |
@@ -35,6 +35,7 @@ pub mod leader;
 pub mod manager;
 pub mod object;
 pub mod owner;
+pub mod protobuf;
 pub mod rbac;
 pub mod reflector;
 pub mod selector;
@@ -47,6 +48,7 @@ pub mod wire;
 pub mod workqueue;
 
 pub use object::{Entry, Kind, Metadata, Object, ObjectKey, Scope, Typed, Undecodable};
+pub use wire::Packed;
 
 // Compiles the manual's code. Only a test of the docs reads the file, so the package builds without it.
 #[cfg(doctest)]

@@ -4,6 +4,7 @@ use k8s_openapi::api::core::v1::ConfigMap;
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::ObjectMeta;
 use kube_core::{Selector, SelectorExt};
 use serde::Deserialize;
+use trimtab::protobuf::Protobuf;
 use trimtab::{Metadata, Object};
 
 use super::marks;
@@ -38,6 +39,12 @@ impl From<Metadata<ConfigMap>> for ConfigMapMeta {
     }
 }
 
+impl From<ObjectMeta> for ConfigMapMeta {
+    fn from(metadata: ObjectMeta) -> Self {
+        Metadata::from(metadata).into()
+    }
+}
+
 impl Object for ConfigMapMeta {
     type Of = ConfigMap;
 
@@ -51,6 +58,10 @@ impl Object for ConfigMapMeta {
 
     fn metadata_only() -> bool {
         true
+    }
+
+    fn protobuf() -> Option<Protobuf<Self>> {
+        Some(Protobuf::of_metadata())
     }
 }
 

@@ -3,12 +3,13 @@
 use std::collections::BTreeMap;
 use std::net::IpAddr;
 
-use k8s_openapi::api::core::v1::{Node, NodeAddress, Pod, Service};
+use k8s_openapi::api::core::v1::{Node, Pod, Service};
 use k8s_openapi::api::discovery::v1::EndpointSlice;
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::{ObjectMeta, Time};
 use serde::Deserialize;
 use trimtab::ObjectKey;
 
+use crate::node::StoredNode;
 use crate::view::view_of;
 
 const EXCLUDE_LABEL: &str = "node.kubernetes.io/exclude-from-external-load-balancers";
@@ -54,57 +55,25 @@ pub(super) struct NodeFacts {
     pub is_scaling_down: bool,
 }
 
-#[derive(Deserialize)]
-struct StoredNode {
-    metadata: Head,
-    #[serde(default)]
-    spec: NodeSpec,
-    #[serde(default)]
-    status: NodeStatus,
-}
-
-#[derive(Default, Deserialize)]
-struct NodeSpec {
-    #[serde(rename = "providerID")]
-    provider_id: Option<String>,
-    taints: Option<Vec<Taint>>,
-}
-
-#[derive(Deserialize)]
-struct Taint {
-    key: String,
-}
-
-#[derive(Default, Deserialize)]
-struct NodeStatus {
-    addresses: Option<Vec<NodeAddress>>,
-    conditions: Option<Vec<NodeCondition>>,
-}
-
-#[derive(Deserialize)]
-struct NodeCondition {
-    r#type: String,
-    status: String,
-}
-
 impl From<StoredNode> for NodeView {
     fn from(StoredNode { metadata, spec, status }: StoredNode) -> Self {
-        let (metadata, exclusion) = metadata.split(EXCLUDE_LABEL);
-        let internal = status.addresses.into_iter().flatten().filter(|it| it.type_ == "InternalIP");
-        let instance = spec.provider_id.as_deref().map(|id| id.strip_prefix("oci://").unwrap_or(id));
+        let ObjectMeta { name, namespace, uid, resource_version, deletion_timestamp, labels, .. } = metadata.0;
+        let head = Head { name, namespace, uid, resource_version, deletion_timestamp, labels };
+        let (metadata, exclusion) = head.split(EXCLUDE_LABEL);
+        let instance = spec.provider_id.strip_prefix("oci://").unwrap_or(&spec.provider_id);
         let facts = NodeFacts {
-            addresses: internal.filter_map(|it| it.address.parse().ok()).collect(),
-            instance: instance.filter(|id| id.starts_with("ocid1.instance.")).map(String::from),
-            is_ready: status.conditions.iter().flatten().any(|it| it.r#type == "Ready" && it.status == "True"),
+            addresses: status.internal_addresses().collect(),
+            instance: instance.starts_with("ocid1.instance.").then(|| instance.into()),
+            is_ready: status.is_ready(),
             is_deleting: metadata.deletion_timestamp.is_some(),
             is_excluded: exclusion.is_some_and(|it| !matches!(&*it, "false" | "False" | "FALSE" | "f" | "F" | "0")),
-            is_scaling_down: spec.taints.iter().flatten().any(|taint| taint.key == AUTOSCALER_TAINT),
+            is_scaling_down: spec.taints.iter().any(|taint| taint.key == AUTOSCALER_TAINT),
         };
         Self { metadata, facts }
     }
 }
 
-view_of!(NodeView, Node);
+view_of!(NodeView, Node, via StoredNode);
 
 #[derive(Debug, Deserialize)]
 #[serde(from = "StoredService")]

@@ -2,12 +2,13 @@
 
 use std::net::IpAddr;
 
-use k8s_openapi::api::core::v1::{Node, NodeAddress, Pod};
+use k8s_openapi::api::core::v1::{Node, Pod};
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::ObjectMeta;
 use serde::Deserialize;
 use serde_json::value::RawValue;
 
 use super::output::PACKAGE_LABEL;
+use crate::node::StoredNode;
 use crate::view::view_of;
 
 /// A NetworkPolicy, AuthorizationPolicy or VirtualService. All are cached, as a name may be anyone's.
@@ -46,37 +47,17 @@ pub(super) struct NodeAddresses {
     pub addresses: Vec<IpAddr>,
 }
 
-#[derive(Deserialize)]
-struct StoredNode {
-    metadata: Identity,
-    #[serde(default)]
-    status: NodeStatus,
-}
-
-#[derive(Deserialize)]
-#[serde(rename_all = "camelCase")]
-struct Identity {
-    name: Option<String>,
-    uid: Option<String>,
-    resource_version: Option<String>,
-}
-
-#[derive(Default, Deserialize)]
-struct NodeStatus {
-    addresses: Option<Vec<NodeAddress>>,
-}
-
 impl From<StoredNode> for NodeAddresses {
-    fn from(StoredNode { metadata: Identity { name, uid, resource_version }, status }: StoredNode) -> Self {
-        let internal = status.addresses.into_iter().flatten().filter(|it| it.type_ == "InternalIP");
+    fn from(StoredNode { metadata, status, .. }: StoredNode) -> Self {
+        let ObjectMeta { name, uid, resource_version, .. } = metadata.0;
         Self {
             metadata: ObjectMeta { name, uid, resource_version, ..ObjectMeta::default() },
-            addresses: internal.filter_map(|it| it.address.parse().ok()).collect(),
+            addresses: status.internal_addresses().collect(),
         }
     }
 }
 
-view_of!(NodeAddresses, Node);
+view_of!(NodeAddresses, Node, via StoredNode);
 
 /// What decides whether a pod must be restarted.
 #[derive(Debug, Deserialize)]

@@ -1,7 +1,10 @@
 //! List and watch requests for the objects of one kind, in one namespace or in all.
 
+use std::time::Duration;
+
 use bytes::BytesMut;
 use futures_util::{Stream, stream};
+use http::header::{ACCEPT, HeaderValue};
 use kube_core::{
     Request,
     params::{ListParams, WatchParams},
@@ -15,7 +18,8 @@ use super::{
 };
 use crate::{
     object::{Kind, Object, Scope},
-    wire::{Decoded, Decoder, ListCodec, ListPiece, Malformed, Page, WatchCodec, WatchEvent},
+    protobuf::Protobuf,
+    wire::{Decoded, Decoder, ListCodec, ListPiece, Malformed, Page, WatchCodec, WatchEvent, protobuf},
 };
 
 /// A buffer that one huge object stretched past this is let go of.
@@ -57,8 +61,10 @@ impl Collection {
         let at = self.request.clone()?;
         let request = if K::metadata_only() { at.list_metadata(&params) } else { at.list(&params) };
         let allowed = self.client.settings.request_timeout.saturating_mul(2);
-        let reply = self.client.send(request.map_err(Error::request)?, allowed, Retry::WhenAsked).await?;
-        let mut pieces = Framed::new(reply, ListCodec::new(Decoder::new(self.keep_managed_fields)));
+        let mut pieces = match self.send::<K>(request.map_err(Error::request)?, "List", allowed).await? {
+            (reply, Some(protobuf)) => Framed::new(reply, protobuf::ListCodec::new(protobuf)),
+            (reply, None) => Framed::new(reply, ListCodec::new(Decoder::new(self.keep_managed_fields))),
+        };
         loop {
             match pieces.next().await? {
                 Some(ListPiece::Item(item)) => each(item),
@@ -88,9 +94,32 @@ impl Collection {
         let at = self.request.clone()?;
         let request = if K::metadata_only() { at.watch_metadata(&params, from) } else { at.watch(&params, from) };
         let allowed = self.client.settings.request_timeout;
-        let reply = self.client.send(request.map_err(Error::request)?, allowed, Retry::WhenAsked).await?;
-        let events = Framed::new(reply.without_deadline(), WatchCodec::new(Decoder::new(self.keep_managed_fields)));
+        let (reply, protobuf) = self.send::<K>(request.map_err(Error::request)?, "", allowed).await?;
+        let events = match protobuf {
+            Some(protobuf) => Framed::new(reply.without_deadline(), protobuf::WatchCodec::new(protobuf)),
+            None => Framed::new(reply.without_deadline(), WatchCodec::new(Decoder::new(self.keep_managed_fields))),
+        };
         Ok(stream::try_unfold(events, |mut events| async { Ok(events.next().await?.map(|event| (event, events))) }))
+    }
+
+    /// Asks for protobuf if `K` reads that, and gives its decoder if the server obliges. For custom resources it
+    /// answers in JSON. `suffix` ends the name of the metadata-only kind: with the wrong one, a watch is empty.
+    async fn send<K: Object>(
+        &self,
+        mut request: http::Request<Vec<u8>>,
+        suffix: &str,
+        allowed: Duration,
+    ) -> Result<(Reply, Option<Protobuf<K>>), Error> {
+        let protobuf = K::protobuf().filter(|_| !self.keep_managed_fields);
+        if protobuf.is_some() {
+            let form = K::metadata_only().then(|| format!(";as=PartialObjectMetadata{suffix};g=meta.k8s.io;v=v1"));
+            let accept =
+                format!("{}{form},application/json{form}", protobuf::MEDIA_TYPE, form = form.unwrap_or_default());
+            request.headers_mut().insert(ACCEPT, HeaderValue::try_from(accept).map_err(Error::request)?);
+        }
+        let reply = self.client.send(request, allowed, Retry::WhenAsked).await?;
+        let protobuf = protobuf.filter(|_| reply.is_protobuf);
+        Ok((reply, protobuf))
     }
 }
 
@@ -100,19 +129,19 @@ fn repeats(page: &Page, asked: &ListParams) -> bool {
 }
 
 /// Feeds a reply's chunks to a codec.
-struct Framed<C> {
+struct Framed<T> {
     reply: Reply,
-    codec: C,
+    codec: Box<dyn codec::Decoder<Item = T, Error = Malformed> + Send>,
     buffer: BytesMut,
     peak: usize,
 }
 
-impl<C: codec::Decoder<Error = Malformed>> Framed<C> {
-    fn new(reply: Reply, codec: C) -> Self {
-        Self { reply, codec, buffer: BytesMut::new(), peak: 0 }
+impl<T> Framed<T> {
+    fn new(reply: Reply, codec: impl codec::Decoder<Item = T, Error = Malformed> + Send + 'static) -> Self {
+        Self { reply, codec: Box::new(codec), buffer: BytesMut::new(), peak: 0 }
     }
 
-    async fn next(&mut self) -> Result<Option<C::Item>, Error> {
+    async fn next(&mut self) -> Result<Option<T>, Error> {
         // A long list that has already arrived would otherwise keep the thread from every other task.
         tokio::task::coop::consume_budget().await;
         loop {

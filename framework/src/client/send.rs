@@ -10,7 +10,7 @@ use kube_core::{Status, response::StatusDetails};
 use tokio::time::{Instant, sleep, timeout_at};
 
 use super::{Client, Error};
-use crate::wire::MAX_OBJECT_SIZE;
+use crate::wire::{MAX_OBJECT_SIZE, protobuf};
 
 const MAX_RETRIES: u32 = 10;
 /// A server that asks for more patience than this gets it from the caller's backoff, which holds no worker.
@@ -27,6 +27,7 @@ pub(super) enum Retry {
 
 /// A successful response whose body has yet to be read.
 pub(super) struct Reply {
+    pub(super) is_protobuf: bool,
     body: Body,
     deadline: Option<(Instant, Duration)>,
 }
@@ -99,7 +100,9 @@ impl Client {
             }
             let deadline = Instant::now().checked_add(allowed).map(|at| (at, allowed));
             let (head, body) = self.attempt(&request, allowed).await?.into_parts();
-            let reply = Reply { body, deadline };
+            let content_type = head.headers.get(header::CONTENT_TYPE).map(header::HeaderValue::as_bytes);
+            let is_protobuf = content_type.is_some_and(|it| it.starts_with(protobuf::MEDIA_TYPE.as_bytes()));
+            let reply = Reply { is_protobuf, body, deadline };
             if head.status.is_success() {
                 return Ok(reply);
             }
@@ -138,7 +141,8 @@ impl Client {
 
 /// The body is a `Status` if the API server wrote it, and any text if a proxy did.
 fn refusal(code: StatusCode, body: &[u8], retry_after: Option<u32>) -> Error {
-    let mut status: Status = serde_json::from_slice(body).unwrap_or_default();
+    let mut status: Status =
+        protobuf::status_in(body).or_else(|| serde_json::from_slice(body).ok()).unwrap_or_default();
     status.code = code.as_u16();
     if status.message.is_empty() {
         let text = std::str::from_utf8(body).unwrap_or_default().trim();

@@ -4,6 +4,7 @@ use kube_core::{DynamicObject, ObjectMeta};
 use serde::Deserialize;
 
 use super::Object;
+use crate::protobuf::Protobuf;
 
 /// The metadata of a `K` and nothing else. The server sends no more than that, either.
 ///
@@ -35,6 +36,10 @@ impl<K: 'static> Object for Metadata<K> {
 
     fn metadata_only() -> bool {
         true
+    }
+
+    fn protobuf() -> Option<Protobuf<Self>> {
+        Some(Protobuf::of_metadata())
     }
 }
 

@@ -50,6 +50,7 @@ use std::collections::BTreeMap;
 use kube_core::{ObjectMeta, Resource};
 use serde::de::DeserializeOwned;
 
+use crate::protobuf::Protobuf;
 pub use entry::{Entry, Undecodable};
 pub use key::ObjectKey;
 pub use kind::{Kind, Typed};
@@ -72,6 +73,11 @@ pub trait Object: DeserializeOwned + Send + Sync + 'static {
     /// Whether the server need send nothing but the metadata.
     fn metadata_only() -> bool {
         false
+    }
+
+    /// How to decode it from [protobuf](crate::protobuf). With `None` it is listed and watched as JSON.
+    fn protobuf() -> Option<Protobuf<Self>> {
+        None
     }
 
     /// The namespace and name together.

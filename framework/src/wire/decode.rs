@@ -19,7 +19,7 @@ const MAX_REASON_CHARS: usize = 400;
 const MAX_INLINE_DEPTH: usize = 24;
 const DEEP_STACK_SIZE: usize = 32 << 20;
 const TOO_DEEP: &str = "it is nested too deeply";
-const NAMELESS: Malformed = Malformed("it holds an object without a name");
+pub(super) const NAMELESS: Malformed = Malformed("it holds an object without a name");
 
 pub(crate) struct Decoder<K> {
     keep_managed_fields: bool,
@@ -70,7 +70,7 @@ pub(super) fn oversized<K>(metadata: ObjectMeta) -> Result<Decoded<K>, Malformed
     undecodable(metadata, format!("it is larger than {} MiB", MAX_OBJECT_SIZE >> 20))
 }
 
-fn undecodable<K>(mut metadata: ObjectMeta, reason: String) -> Result<Decoded<K>, Malformed> {
+pub(super) fn undecodable<K>(mut metadata: ObjectMeta, reason: String) -> Result<Decoded<K>, Malformed> {
     if metadata.name.as_deref().is_none_or(str::is_empty) {
         return Err(NAMELESS);
     }

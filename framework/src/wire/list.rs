@@ -12,8 +12,8 @@ use super::{
 use crate::object::Object;
 
 /// An envelope holds a kind, a version and a token, so this is generous.
-const MAX_ENVELOPE_SIZE: usize = 64 << 10;
-const NO_LIST: Malformed = Malformed("it is not a complete list");
+pub(super) const MAX_ENVELOPE_SIZE: usize = 64 << 10;
+pub(super) const NO_LIST: Malformed = Malformed("it is not a complete list");
 
 pub(crate) enum ListPiece<K> {
     Item(Decoded<K>),

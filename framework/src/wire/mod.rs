@@ -6,6 +6,8 @@
 mod decode;
 mod json;
 mod list;
+mod packed;
+pub(crate) mod protobuf;
 mod skim;
 #[cfg(test)]
 mod tests;
@@ -16,6 +18,7 @@ use kube_core::Status;
 use crate::object::Undecodable;
 pub(crate) use decode::{Decoder, metadata_of};
 pub(crate) use list::{ListCodec, ListPiece};
+pub use packed::Packed;
 pub(crate) use watch::WatchCodec;
 
 /// The most bytes that one object may take on the wire: 16 MiB, ten times what etcd stores by default. A larger one

@@ -3,6 +3,7 @@
 use std::{mem, ops::Range};
 
 use bytes::BytesMut;
+use kube_core::ObjectMeta;
 
 use super::{
     Decoded, Decoder, MAX_OBJECT_SIZE, Malformed, WatchEvent, decode,
@@ -33,7 +34,7 @@ impl<K: Object> WatchCodec<K> {
         let change = change_of(&line[event_type.clone()]);
         match (change, &line[event_type]) {
             (Some(change), _) => self.decoder.decode_of_depth(&mut line[object], depth).map(change),
-            (None, b"BOOKMARK") => bookmark(&line[object]),
+            (None, b"BOOKMARK") => bookmark(metadata_of(&line[object])),
             (None, b"ERROR") => serde_json::from_slice(&line[object]).map(WatchEvent::Error).map_err(|_| NO_EVENT),
             (None, _) => Err(NO_EVENT),
         }
@@ -74,7 +75,7 @@ impl<K: Object> tokio_util::codec::Decoder for WatchCodec<K> {
 
 type Change<K> = fn(Decoded<K>) -> WatchEvent<K>;
 
-fn change_of<K>(event_type: &[u8]) -> Option<Change<K>> {
+pub(super) fn change_of<K>(event_type: &[u8]) -> Option<Change<K>> {
     match event_type {
         b"ADDED" => Some(WatchEvent::Added),
         b"MODIFIED" => Some(WatchEvent::Modified),
@@ -83,8 +84,7 @@ fn change_of<K>(event_type: &[u8]) -> Option<Change<K>> {
     }
 }
 
-fn bookmark<K>(object: &[u8]) -> Result<WatchEvent<K>, Malformed> {
-    let metadata = metadata_of(object);
+pub(super) fn bookmark<K>(metadata: ObjectMeta) -> Result<WatchEvent<K>, Malformed> {
     let is_end = annotations_of(&metadata).get(INITIAL_EVENTS_END).is_some_and(|value| value == "true");
     let version = metadata.resource_version.filter(|version| !version.is_empty()).ok_or(NO_EVENT)?;
     Ok(if is_end { WatchEvent::InitialEventsEnd(version) } else { WatchEvent::Bookmark(version) })

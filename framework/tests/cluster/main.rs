@@ -5,6 +5,7 @@ mod controller;
 mod events;
 mod fixtures;
 mod informer;
+mod protobuf;
 mod testenv;
 
 use tokio::sync::OnceCell;

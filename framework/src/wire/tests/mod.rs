@@ -2,6 +2,7 @@ mod chunking;
 mod fuzz;
 mod list;
 mod objects;
+mod protobuf;
 mod watch;
 
 use bytes::BytesMut;

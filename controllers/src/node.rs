@@ -1,0 +1,87 @@
+//! What Packages and LBRegistrars read of a Node, from JSON or protobuf. Each makes a smaller view from it.
+//!
+//! Most of a Node is its list of images, which protobuf passes over without reading. NodeConfigs keep to JSON:
+//! they write the list of taints back whole, and only JSON shows the fields that we do not know.
+
+use std::net::IpAddr;
+
+use prost::Message;
+use serde::{Deserialize, Deserializer};
+use trimtab::protobuf::Meta;
+
+#[derive(PartialEq, Deserialize, Message)]
+pub(crate) struct StoredNode {
+    #[prost(message, required, tag = "1")]
+    pub metadata: Meta,
+    #[prost(message, required, tag = "2")]
+    #[serde(default)]
+    pub spec: Spec,
+    #[prost(message, required, tag = "3")]
+    #[serde(default)]
+    pub status: Status,
+}
+
+#[derive(PartialEq, Deserialize, Message)]
+#[serde(default)]
+pub(crate) struct Spec {
+    #[prost(string, tag = "3")]
+    #[serde(rename = "providerID", deserialize_with = "or_default")]
+    pub provider_id: String,
+    #[prost(message, repeated, tag = "5")]
+    #[serde(deserialize_with = "or_default")]
+    pub taints: Vec<Taint>,
+}
+
+#[derive(PartialEq, Deserialize, Message)]
+#[serde(default)]
+pub(crate) struct Taint {
+    #[prost(string, tag = "1")]
+    pub key: String,
+}
+
+#[derive(PartialEq, Deserialize, Message)]
+#[serde(default)]
+pub(crate) struct Status {
+    #[prost(message, repeated, tag = "4")]
+    #[serde(deserialize_with = "or_default")]
+    conditions: Vec<Condition>,
+    #[prost(message, repeated, tag = "5")]
+    #[serde(deserialize_with = "or_default")]
+    addresses: Vec<Address>,
+}
+
+#[derive(PartialEq, Deserialize, Message)]
+#[serde(default)]
+struct Condition {
+    #[prost(string, tag = "1")]
+    r#type: String,
+    #[prost(string, tag = "2")]
+    status: String,
+}
+
+#[derive(PartialEq, Deserialize, Message)]
+#[serde(default)]
+struct Address {
+    #[prost(string, tag = "1")]
+    r#type: String,
+    #[prost(string, tag = "2")]
+    address: String,
+}
+
+fn or_default<'de, D: Deserializer<'de>, T: Deserialize<'de> + Default>(deserializer: D) -> Result<T, D::Error> {
+    Option::deserialize(deserializer).map(Option::unwrap_or_default)
+}
+
+impl Status {
+    pub(crate) fn is_ready(&self) -> bool {
+        self.conditions.iter().any(|it| it.r#type == "Ready" && it.status == "True")
+    }
+
+    pub(crate) fn internal_addresses(&self) -> impl Iterator<Item = IpAddr> {
+        self.addresses.iter().filter(|it| it.r#type == "InternalIP").filter_map(|it| it.address.parse().ok())
+    }
+}
+
+#[cfg(test)]
+#[path = "node_tests.rs"]
+mod tests;

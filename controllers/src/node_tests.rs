@@ -1,0 +1,41 @@
+use k8s_openapi::api::core::v1::Node;
+use kube_core::ObjectMeta;
+use serde_json::json;
+use trimtab::Scope;
+use trimtab::testenv::TestEnv;
+
+use super::*;
+use crate::view::view_of;
+
+#[derive(Debug, PartialEq, Deserialize)]
+#[serde(from = "StoredNode")]
+struct All {
+    metadata: ObjectMeta,
+    node: StoredNode,
+}
+
+impl From<StoredNode> for All {
+    fn from(node: StoredNode) -> Self {
+        Self { metadata: node.metadata.0.clone(), node }
+    }
+}
+
+view_of!(All, Node, via StoredNode);
+
+#[tokio::test]
+async fn node_is_the_same_from_protobuf_as_from_json() {
+    let env = TestEnv::start().await.unwrap();
+    let client = env.client().await;
+    let taints = json!([{"key": "a", "effect": "NoExecute", "timeAdded": "2025-01-02T03:04:05Z"}, {"key": "b", "value": "v", "effect": "NoSchedule"}]);
+    let status = json!({"addresses": [{"type": "InternalIP", "address": "192.0.2.1"}], "conditions": [{"type": "Ready", "status": "True"}]});
+    let full =
+        json!({"metadata": {"name": "full"}, "spec": {"providerID": "oci://x", "taints": taints}, "status": status});
+    for node in [full, json!({"metadata": {"name": "bare"}})] {
+        let stored = client.api::<Node>().create(&serde_json::from_value(node).unwrap()).await.unwrap();
+        let key = trimtab::Object::key(&stored);
+        let listed = client.api::<All>().list(&Scope::all().fields(format!("metadata.name={key}"))).await.unwrap();
+        let json = client.api::<All>().get(&key).await.unwrap().unwrap();
+        assert_eq!(**listed[0].object().unwrap(), json);
+        assert_eq!(json.node.status.is_ready(), key.name() == "full");
+    }
+}
