@@ -32,6 +32,8 @@ func Config() *rest.Config {
 	config.ContentType = runtime.ContentTypeProtobuf
 	config.DisableCompression = true
 	config.QPS = -1
+	// Go's HTTP/2 costs more CPU, and there is only one request at a time.
+	config.NextProtos = []string{"http/1.1"}
 	return config
 }
 
