@@ -21,6 +21,7 @@ mod setting;
 
 use std::fs;
 use std::path::{Path, PathBuf};
+use std::process::ExitCode;
 use std::time::Instant;
 
 use anyhow::{Context, Result, ensure};
@@ -64,8 +65,13 @@ struct Options {
 
 // One thread, so that the replay never takes more than one core from a contestant.
 #[tokio::main(flavor = "current_thread")]
-async fn main() -> Result<()> {
-    let options = Options::parse();
+async fn main() -> ExitCode {
+    let Err(error) = compare(Options::parse()).await else { return ExitCode::SUCCESS };
+    eprintln!("error: {error:#}");
+    ExitCode::FAILURE
+}
+
+async fn compare(options: Options) -> Result<()> {
     ensure!(cfg!(target_os = "linux"), "the comparison reads /proc, so it runs on Linux alone");
     ensure!((0.001..=5.0).contains(&options.scale), "the scale must be between 0.001 and 5");
     let chart = options.chart.unwrap_or_else(|| programs::target_folder().join("compare.svg"));
