@@ -108,7 +108,8 @@ impl<Q: Key> Core<Q> {
     }
 
     async fn work(self: Arc<Self>, reconciler: Arc<impl Reconciler<Q>>, stop: CancellationToken) {
-        while let Some(item) = self.queue.get().await.filter(|_| !stop.is_cancelled()) {
+        let Some(mut item) = self.queue.get().await else { return };
+        while !stop.is_cancelled() {
             if self.own_writes.admit(item.key(), item.cause(), item.priority()) {
                 let span = tracing::info_span!(
                     "reconcile",
@@ -119,9 +120,9 @@ impl<Q: Key> Core<Q> {
                 );
                 self.run_once(&*reconciler, &item).instrument(span).await;
             }
-            drop(item);
-            // A reconciler that finds nothing to do never waits, and would keep the thread for the whole queue.
-            tokio::task::coop::consume_budget().await;
+            if !item.advance().await {
+                break;
+            }
         }
     }
 

@@ -43,13 +43,16 @@
 //! |---|---|
 //! | `Done(key)` | Dropping the [`Item`]. |
 //! | `Add` leaves the key's timer armed, for a second run. | `add` cancels the timer. |
-//! | `AddAfter` on a waiting key causes a second run. | It is merged into the first. |
-//! | `Get` empties the line after `ShutDown`. | It returns `None` at once. |
+//! | A delayed or rate-limited add of a dirty key causes a second run. | It is merged into the first. |
+//! | Timers with one deadline fire in no set order. | They fire in the order in which they were set. |
+//! | `Get` empties the line after `ShutDown`. | It returns `None` at once. Runs that have not begun are dropped. |
+//! | A key's delay doubles to 1,000 s. | It doubles to 5 minutes. |
 //! | The bucket is booked when a key fails. | It is asked when the retry comes due. |
 //! | Each rate limiter counts failures. | The queue counts, and a [`RateLimiter`] is a formula. |
 
 mod add;
 mod bucket;
+mod item;
 pub mod limiter;
 mod line;
 mod meter;
@@ -65,9 +68,10 @@ mod waiters;
 pub use add::Add;
 pub use bucket::Bucket;
 pub(crate) use bucket::TokenBucket;
+pub use item::Item;
 pub use limiter::{ExponentialLimiter, FastSlowLimiter, MaxOfLimiter, MaxWaitLimiter, RateLimiter};
 pub use metrics::{Metrics, QueueMetrics};
-pub use queue::{Item, Settings, WorkQueue};
+pub use queue::{Settings, WorkQueue};
 
 /// Where a key's entry lives. A key is hashed once, when it is added; from then on every part names it by its slot.
 type Slot = usize;

@@ -1,5 +1,6 @@
 //! The queue's public face: the lock around its [`State`], and the waiting.
 
+use std::borrow::Cow;
 use std::fmt;
 use std::future::poll_fn;
 use std::hash::{BuildHasher, Hash};
@@ -16,9 +17,9 @@ use tokio::time::{Instant, sleep_until};
 
 use super::meter::Reading;
 use super::metrics::Source;
-use super::state::{Run, State};
+use super::state::{State, Taken};
 use super::waiters::Ticket;
-use super::{Add, Bucket, ExponentialLimiter, QueueMetrics, RateLimiter, Slot};
+use super::{Add, Bucket, ExponentialLimiter, Item, QueueMetrics, RateLimiter};
 
 /// How a [`WorkQueue`] paces retries, and where it reports.
 #[non_exhaustive]
@@ -50,19 +51,19 @@ pub struct WorkQueue<K, C = ()> {
     shared: Arc<Shared<K, C>>,
 }
 
-struct Shared<K, C> {
+pub(super) struct Shared<K, C> {
     state: Mutex<State<K, C>>,
     /// Outside the lock, so that keys are hashed before it is taken.
     hasher: RandomState,
     /// Ends the waits of `shut_down_with_drain`.
-    drain_over: Notify,
+    pub(super) drain_over: Notify,
 }
 
 impl<K, C> Shared<K, C> {
     /// Changes the state, then wakes a worker if the new state needs one. Every change goes through here, so none can
     /// forget to.
     #[inline]
-    fn change<T>(&self, change: impl FnOnce(&mut State<K, C>) -> T) -> T {
+    pub(super) fn change<T>(&self, change: impl FnOnce(&mut State<K, C>) -> T) -> T {
         let mut state = self.state.lock();
         let result = change(&mut state);
         let waker = state.wake_one();
@@ -71,6 +72,31 @@ impl<K, C> Shared<K, C> {
             waker.wake();
         }
         result
+    }
+}
+
+impl<K: Eq + Clone + 'static, C> Shared<K, C> {
+    pub(super) async fn wait(&self) -> Option<Taken<K, C>> {
+        let mut wait = Wait { shared: self, ticket: None };
+        let mut alarm = pin!(None);
+        poll_fn(|cx| {
+            // A worker that always finds a key must still let other tasks run.
+            let budget = ready!(coop::poll_proceed(cx));
+            loop {
+                match wait.take_or_park(cx.waker()) {
+                    Turn::Over(taken) => {
+                        budget.made_progress();
+                        return Poll::Ready(taken);
+                    }
+                    Turn::Parked { alarm_at } => alarm.set(alarm_at.map(sleep_until)),
+                }
+                match alarm.as_mut().as_pin_mut() {
+                    Some(alarm) => ready!(alarm.poll(cx)),
+                    None => return Poll::Pending,
+                }
+            }
+        })
+        .await
     }
 }
 
@@ -112,6 +138,16 @@ where
         self.add_with(key, Add::new(C::default()));
     }
 
+    /// As [`add`](Self::add), but clones the key only if the queue does not know it.
+    #[inline]
+    pub fn add_ref(&self, key: &K)
+    where
+        C: Default,
+    {
+        let hash = self.shared.hasher.hash_one(key);
+        self.shared.change(|state| state.add(hash, Cow::Borrowed(key), Add::new(C::default())));
+    }
+
     /// Adds `key` after `delay`. The earliest of a key's deadlines wins, and a dirty key is not postponed.
     pub fn add_after(&self, key: K, delay: Duration)
     where
@@ -135,7 +171,7 @@ where
     #[inline]
     pub fn add_with(&self, key: K, add: Add<C>) {
         let hash = self.shared.hasher.hash_one(&key);
-        self.shared.change(|state| state.add(hash, key, add));
+        self.shared.change(|state| state.add(hash, Cow::Owned(key), add));
     }
 
     /// Clears the failures of `key`. It keeps its place in line, or its timer.
@@ -154,26 +190,7 @@ where
     ///
     /// It is safe to cancel: dropping the future loses neither a key nor another worker's wake-up.
     pub async fn get(&self) -> Option<Item<K, C>> {
-        let mut wait = Wait { shared: &self.shared, ticket: None };
-        let mut alarm = pin!(None);
-        poll_fn(|cx| {
-            // A worker that always finds a key must still let other tasks run.
-            let budget = ready!(coop::poll_proceed(cx));
-            loop {
-                match wait.take_or_park(cx.waker()) {
-                    Turn::Over(taken) => {
-                        budget.made_progress();
-                        return Poll::Ready(taken.map(|taken| self.item(taken)));
-                    }
-                    Turn::Parked { alarm_at } => alarm.set(alarm_at.map(sleep_until)),
-                }
-                match alarm.as_mut().as_pin_mut() {
-                    Some(alarm) => ready!(alarm.poll(cx)),
-                    None => return Poll::Pending,
-                }
-            }
-        })
-        .await
+        self.shared.wait().await.map(|taken| self.item(taken))
     }
 
     /// Takes a key if one is in line.
@@ -215,8 +232,8 @@ where
         self.shared.state.lock().is_shut_down()
     }
 
-    fn item(&self, (slot, key, run): (Slot, K, Run<C>)) -> Item<K, C> {
-        Item { shared: self.shared.clone(), slot, key, run }
+    fn item(&self, taken: Taken<K, C>) -> Item<K, C> {
+        Item::new(self.shared.clone(), taken)
     }
 }
 
@@ -259,7 +276,7 @@ enum Turn<T> {
 impl<K: Eq + Clone + 'static, C> Wait<'_, K, C> {
     /// Looks and parks under one lock, so that neither an add nor a shutdown can slip in between.
     #[inline]
-    fn take_or_park(&mut self, waker: &Waker) -> Turn<(Slot, K, Run<C>)> {
+    fn take_or_park(&mut self, waker: &Waker) -> Turn<Taken<K, C>> {
         self.shared.change(|state| {
             if let Some(ticket) = self.ticket.take() {
                 state.unpark(ticket);
@@ -280,53 +297,6 @@ impl<K, C> Drop for Wait<'_, K, C> {
         if let Some(ticket) = self.ticket {
             self.shared.change(|state| state.unpark(ticket));
         }
-    }
-}
-
-/// A worker's hold on a key. Nobody else gets the key until this is dropped, which is client-go's `Done`, so neither a
-/// panic nor a cancellation can strand it.
-#[must_use = "dropping an item ends its run"]
-pub struct Item<K, C = ()> {
-    shared: Arc<Shared<K, C>>,
-    slot: Slot,
-    key: K,
-    run: Run<C>,
-}
-
-impl<K, C> Item<K, C> {
-    /// The key to work on.
-    pub fn key(&self) -> &K {
-        &self.key
-    }
-
-    /// Why it was queued. See [`Add::new`].
-    pub fn cause(&self) -> &C {
-        &self.run.cause
-    }
-
-    /// The highest priority among the adds that led to this run.
-    pub fn priority(&self) -> i32 {
-        self.run.priority
-    }
-}
-
-impl<K, C> Drop for Item<K, C> {
-    #[inline]
-    fn drop(&mut self) {
-        let drained = self.shared.change(|state| {
-            state.done(self.slot);
-            state.is_drained()
-        });
-        if drained {
-            self.shared.drain_over.notify_waiters();
-        }
-    }
-}
-
-impl<K: fmt::Debug, C: fmt::Debug> fmt::Debug for Item<K, C> {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let (key, cause, priority) = (self.key(), self.cause(), self.priority());
-        f.debug_struct("Item").field("key", key).field("cause", cause).field("priority", &priority).finish()
     }
 }
 

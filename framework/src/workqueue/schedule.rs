@@ -1,7 +1,7 @@
 //! Slots in the order of their deadlines.
 
 use std::cmp::Reverse;
-use std::collections::BinaryHeap;
+use std::collections::{BTreeMap, BinaryHeap};
 
 use super::Slot;
 
@@ -11,6 +11,8 @@ use super::Slot;
 pub(super) struct Timer(u128);
 
 impl Timer {
+    const NONE: Self = Self(u128::MAX);
+
     #[inline]
     pub(super) fn new(at: u64, number: u32, slot: Slot) -> Self {
         let slot = u32::try_from(slot).expect("a queue holds fewer than 2^32 keys");
@@ -20,6 +22,12 @@ impl Timer {
     #[inline]
     pub(super) fn at(self) -> u64 {
         (self.0 >> 64) as u64
+    }
+
+    /// Its deadline, in steps of about a millisecond.
+    #[inline]
+    fn tick(self) -> u64 {
+        self.at() >> 20
     }
 
     #[inline]
@@ -33,16 +41,21 @@ impl Timer {
     }
 }
 
-/// A heap with at most one live timer per slot.
+/// At most one live timer per slot.
 ///
-/// A heap cannot give up an element from its middle, so a cancelled timer stays in it for a while. But it is never on
-/// top, and the cancelled never outnumber the live.
+/// Only the earliest timers are kept in order, in a heap that stays small enough for the processor's cache. The rest
+/// wait unsorted, by millisecond. Neither can give up an element from its middle, so a cancelled timer stays for a
+/// while. But it is never on top, and the cancelled never outnumber the live.
 #[derive(Default)]
 pub(super) struct Schedule {
+    /// The timers of the ticks before `horizon`. It is empty only if `later` is.
     heap: BinaryHeap<Reverse<Timer>>,
-    /// The live timers.
-    by_slot: Vec<Option<Timer>>,
+    later: BTreeMap<u64, Vec<Reverse<Timer>>>,
+    horizon: u64,
+    /// The live timers, or `Timer::NONE`.
+    by_slot: Vec<Timer>,
     live: usize,
+    cancelled: usize,
 }
 
 impl Schedule {
@@ -58,7 +71,7 @@ impl Schedule {
 
     #[inline]
     pub(super) fn of(&self, slot: Slot) -> Option<Timer> {
-        *self.by_slot.get(slot)?
+        self.by_slot.get(slot).copied().filter(|timer| *timer != Timer::NONE)
     }
 
     #[inline]
@@ -66,28 +79,57 @@ impl Schedule {
         let slot = timer.slot();
         self.remove(slot);
         if self.by_slot.len() <= slot {
-            self.by_slot.resize(slot + 1, None);
+            self.by_slot.resize(slot + 1, Timer::NONE);
         }
-        self.by_slot[slot] = Some(timer);
+        self.by_slot[slot] = timer;
         self.live += 1;
-        self.heap.push(Reverse(timer));
+        if self.heap.is_empty() {
+            self.horizon = timer.tick() + 1;
+        }
+        if timer.tick() < self.horizon {
+            self.heap.push(Reverse(timer));
+        } else {
+            self.later.entry(timer.tick()).or_default().push(Reverse(timer));
+        }
     }
 
     #[inline]
     pub(super) fn remove(&mut self, slot: Slot) {
-        if self.by_slot.get_mut(slot).and_then(Option::take).is_some() {
+        // The first timer is the one that fires, and it is known without a look at `by_slot`, which would miss the cache.
+        let is_first = self.first().is_some_and(|first| first.slot() == slot);
+        if is_first || self.of(slot).is_some() {
+            self.by_slot[slot] = Timer::NONE;
             self.live -= 1;
-            self.discard_cancelled();
+            if is_first {
+                self.heap.pop();
+            } else {
+                self.cancelled += 1;
+            }
+            self.tidy();
         }
     }
 
-    fn discard_cancelled(&mut self) {
-        let is_live = |&Reverse(timer): &Reverse<Timer>| self.by_slot[timer.slot()] == Some(timer);
-        if self.heap.len() > 2 * self.live {
+    fn tidy(&mut self) {
+        let is_live = |&Reverse(timer): &Reverse<Timer>| self.by_slot[timer.slot()] == timer;
+        if self.cancelled > self.live {
             self.heap.retain(is_live);
+            self.later.values_mut().for_each(|timers| timers.retain(is_live));
+            self.later.retain(|_, timers| !timers.is_empty());
+            self.cancelled = 0;
         }
-        while self.heap.len() > self.live && !self.heap.peek().is_some_and(is_live) {
-            self.heap.pop();
+        loop {
+            match self.heap.peek() {
+                Some(first) if self.cancelled == 0 || is_live(first) => return,
+                Some(_) => {
+                    self.heap.pop();
+                    self.cancelled -= 1;
+                }
+                None => {
+                    let Some((tick, timers)) = self.later.pop_first() else { return };
+                    self.heap.extend(timers);
+                    self.horizon = tick + 1;
+                }
+            }
         }
     }
 }
@@ -101,11 +143,31 @@ mod tests {
         let mut schedule = Schedule::default();
         schedule.set(Timer::new(0, 0, 0));
         for number in 1..1000 {
-            schedule.set(Timer::new((5000 - number).into(), number, 1));
-            assert!(schedule.heap.len() <= 4);
+            schedule.set(Timer::new(u64::from(5000 - number) << (number % 30), number, 1));
+            assert!(
+                schedule.heap.len() + schedule.later.values().map(|timers| timers.len().max(1)).sum::<usize>() <= 4
+            );
         }
         schedule.remove(1);
         schedule.remove(0);
-        assert!(schedule.heap.is_empty());
+        assert!(schedule.heap.is_empty() && schedule.later.is_empty());
+    }
+
+    #[test]
+    fn first_is_always_the_earliest_live_timer() {
+        let (mut rng, mut schedule, mut model) = (fastrand::Rng::with_seed(1), Schedule::default(), BTreeMap::new());
+        for number in 0..20_000 {
+            let (step, any) = (rng.u8(..4), rng.usize(..40));
+            let slot = schedule.first().filter(|_| step == 0).map_or(any, Timer::slot);
+            if step < 2 {
+                schedule.remove(slot);
+                model.remove(&slot);
+            } else {
+                let timer = Timer::new(rng.u64(..8 << 20), number, slot);
+                schedule.set(timer);
+                model.insert(slot, timer);
+            }
+            assert!(schedule.first() == model.values().min().copied(), "step {number}");
+        }
     }
 }

@@ -1,5 +1,6 @@
 //! The queue's rules, as a state machine with no locking and no waiting.
 
+use std::borrow::Cow;
 use std::task::Waker;
 use std::time::Duration;
 
@@ -51,9 +52,12 @@ pub(super) struct Run<C> {
     dirty: bool,
 }
 
+/// A key that has been handed out. Its slot stays valid until `done`.
+pub(super) type Taken<K, C> = (Slot, K, Run<C>);
+
 /// The time of one operation. The clock is read at most once, and only if a timer or the meter asks.
 #[derive(Default)]
-struct Now(Option<Instant>);
+pub(super) struct Now(Option<Instant>);
 
 impl Now {
     #[inline]
@@ -78,11 +82,11 @@ impl<K: Eq + Clone + 'static, C> State<K, C> {
     }
 
     #[inline]
-    pub(super) fn add(&mut self, hash: u64, key: K, add: Add<C>) {
+    pub(super) fn add(&mut self, hash: u64, key: Cow<'_, K>, add: Add<C>) {
         if self.shut_down {
             return;
         }
-        let slot = self.find(hash, &key).unwrap_or_else(|| self.insert(hash, key));
+        let slot = self.find(hash, &key).unwrap_or_else(|| self.insert(hash, key.into_owned()));
         let Add { cause, priority, when } = add;
         let delay = self.delay(slot, when);
         if self.entries[slot].next_run.as_ref().is_some_and(|run| run.dirty && run.priority >= priority) {
@@ -126,10 +130,14 @@ impl<K: Eq + Clone + 'static, C> State<K, C> {
         }
     }
 
-    /// Hands out the key whose turn it is. Its slot stays valid until `done`.
+    /// Hands out the key whose turn it is.
     #[inline]
-    pub(super) fn take(&mut self) -> Option<(Slot, K, Run<C>)> {
-        let now = &mut Now::default();
+    pub(super) fn take(&mut self) -> Option<Taken<K, C>> {
+        self.take_at(&mut Now::default())
+    }
+
+    #[inline]
+    pub(super) fn take_at(&mut self, now: &mut Now) -> Option<Taken<K, C>> {
         self.fire_timers(now);
         let slot = self.line.pop()?;
         let entry = &mut self.entries[slot];
@@ -189,8 +197,7 @@ impl<K: Eq + Clone + 'static, C> State<K, C> {
 
 impl<K, C> State<K, C> {
     #[inline]
-    pub(super) fn done(&mut self, slot: Slot) {
-        let now = &mut Now::default();
+    pub(super) fn done(&mut self, slot: Slot, now: &mut Now) {
         if let Some(meter) = &mut self.meter {
             meter.done(slot, now.get());
         }

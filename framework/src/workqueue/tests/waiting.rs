@@ -115,3 +115,34 @@ fn only_a_later_shutdown_ends_a_drain_early() {
     queue.shut_down();
     assert!(drain.poll_if_woken().is_some());
 }
+
+#[test]
+fn advance_ends_the_run_before_it_waits_and_only_once() {
+    let queue = Queue::new();
+    let mut item = hold(&queue, "a");
+    queue.add_ref(&"b");
+    queue.add_ref(&"a");
+    for key in ["b", "a"] {
+        assert_eq!(Manual::new(item.advance()).poll_if_woken(), Some(true));
+        assert_eq!(*item.key(), key);
+    }
+    drop(Manual::waiting(item.advance()));
+    assert_eq!(queue.keys(), 0);
+    let other = hold(&queue, "c");
+    drop(item);
+    assert_eq!((*other.key(), queue.keys()), ("c", 1));
+}
+
+#[tokio::test]
+async fn worker_that_always_finds_a_next_key_lets_other_tasks_run() {
+    let queue = Queue::new();
+    let (mut item, stopper) = (hold(&queue, "a"), queue.clone());
+    tokio::spawn(async move { stopper.shut_down() });
+    for _ in 0..1000 {
+        queue.add("a");
+        if !item.advance().await {
+            return;
+        }
+    }
+    panic!("the other task never ran");
+}

@@ -1,0 +1,51 @@
+//! The works, done with Trimtab. `../../../README.md` has the protocol.
+
+mod floor;
+mod pods;
+mod queue;
+mod slim_pod;
+
+use anyhow::Result;
+use k8s_openapi::api::core::v1::Pod;
+use tokio::runtime::Builder;
+use trimtab::Packed;
+use work::{Tally, Times};
+
+use crate::slim_pod::SlimPod;
+
+fn main() -> Result<()> {
+    let (name, n) = work::arguments();
+    // As for kube-runtime.
+    let mut builder =
+        if name == "queue-contended" { Builder::new_multi_thread() } else { Builder::new_current_thread() };
+    let runtime = builder.enable_all().build()?;
+
+    let (tally, times) = runtime.block_on(async {
+        match name.as_str() {
+            "queue-cycle" => warmed_up(queue::cycle, n).await,
+            "queue-metered" => warmed_up(queue::metered, n).await,
+            "queue-duplicate" => warmed_up(queue::duplicate, n).await,
+            "queue-contended" => warmed_up(queue::contended, n).await,
+            "queue-delayed" => warmed_up(queue::delayed, n).await,
+            "cache-whole" => pods::cache(pods::length).await,
+            "cache-trimmed" => pods::cache(SlimPod::length).await,
+            "cache-packed" => pods::cache(pods::whole_length).await,
+            "cache-packed-json" => pods::cache(|pod: &Packed<Pod>| pods::length(&pod.unpack().unwrap())).await,
+            "read-packed" => pods::read(pods::whole_length).await,
+            "read-packed-json" => pods::read(|pod: &Packed<Pod>| pods::length(&pod.unpack().unwrap())).await,
+            "relist" => pods::relist().await,
+            "events" => pods::events(n).await,
+            "floor-list" => tokio::spawn(floor::list()).await?,
+            "floor-events" => tokio::spawn(floor::events(n)).await?,
+            _ => work::unsupported(&name),
+        }
+    })?;
+    work::report(tally, times)
+}
+
+type Done = Result<(Tally, Times)>;
+
+async fn warmed_up(run: impl AsyncFn(usize) -> Done, n: usize) -> Done {
+    run(work::warm_up(n)).await?;
+    run(n).await
+}

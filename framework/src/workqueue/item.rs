@@ -1,0 +1,93 @@
+use std::fmt;
+use std::future::poll_fn;
+use std::sync::Arc;
+use std::task::Poll;
+
+use tokio::task::coop;
+
+use super::Slot;
+use super::queue::Shared;
+use super::state::{Now, Run, State, Taken};
+
+/// A worker's hold on a key. Nobody else gets the key until this is dropped, which is client-go's `Done`, so neither a
+/// panic nor a cancellation can strand it.
+#[must_use = "dropping an item ends its run"]
+pub struct Item<K, C = ()> {
+    shared: Arc<Shared<K, C>>,
+    /// `None` while `advance` waits, and once it has found the queue shut down.
+    slot: Option<Slot>,
+    key: K,
+    run: Run<C>,
+}
+
+impl<K, C> Item<K, C> {
+    pub(super) fn new(shared: Arc<Shared<K, C>>, (slot, key, run): Taken<K, C>) -> Self {
+        Self { shared, slot: Some(slot), key, run }
+    }
+
+    /// The key to work on.
+    pub fn key(&self) -> &K {
+        &self.key
+    }
+
+    /// Why it was queued. See [`Add::new`](super::Add::new).
+    pub fn cause(&self) -> &C {
+        &self.run.cause
+    }
+
+    /// The highest priority among the adds that led to this run.
+    pub fn priority(&self) -> i32 {
+        self.run.priority
+    }
+
+    /// Ends the run, and does `then` before the lock is let go.
+    #[inline]
+    fn finish<T>(&mut self, then: impl FnOnce(&mut State<K, C>, &mut Now) -> Option<T>) -> Option<T> {
+        let slot = self.slot.take()?;
+        let (result, drained) = self.shared.change(|state| {
+            let now = &mut Now::default();
+            state.done(slot, now);
+            (then(state, now), state.is_drained())
+        });
+        if drained {
+            self.shared.drain_over.notify_waiters();
+        }
+        result
+    }
+}
+
+impl<K: Eq + Clone + 'static, C> Item<K, C> {
+    /// Ends this run and takes the next key in its place: the same as dropping the item and calling
+    /// [`get`](super::WorkQueue::get), but with one turn at the queue's lock where a key is in line.
+    ///
+    /// `false` means that the queue has shut down. After that, or if the call is cancelled, the item holds no key.
+    #[inline]
+    pub async fn advance(&mut self) -> bool {
+        // A worker that always finds a key must still let other tasks run, and holds no key meanwhile.
+        let may_go_on = poll_fn(|cx| Poll::Ready(coop::poll_proceed(cx).map(|budget| budget.made_progress()))).await;
+        if let Some(taken) = self.finish(|state, now| if may_go_on.is_ready() { state.take_at(now) } else { None }) {
+            self.hold(taken);
+            return true;
+        }
+        self.shared.wait().await.map(|taken| self.hold(taken)).is_some()
+    }
+
+    #[inline]
+    fn hold(&mut self, (slot, key, run): Taken<K, C>) {
+        (self.slot, self.key, self.run) = (Some(slot), key, run);
+    }
+}
+
+impl<K, C> Drop for Item<K, C> {
+    #[inline]
+    fn drop(&mut self) {
+        self.finish(|_, _| None::<()>);
+    }
+}
+
+impl<K: fmt::Debug, C: fmt::Debug> fmt::Debug for Item<K, C> {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let (key, cause, priority) = (self.key(), self.cause(), self.priority());
+        f.debug_struct("Item").field("key", key).field("cause", cause).field("priority", &priority).finish()
+    }
+}
