@@ -95,13 +95,8 @@ impl Recording {
         }
     }
 
-    /// A watch event for each Pod.
-    pub(crate) fn events(&self, pods: usize, format: Format, framing: Framing) -> Vec<Bytes> {
-        let all = self.stamped(pods, format, framing);
-        all.chunks(all.len() / pods).map(|event| all.slice_ref(event)).collect()
-    }
-
-    fn stamped(&self, pods: usize, format: Format, framing: Framing) -> Bytes {
+    /// A list item or a watch event for each Pod, all of one length.
+    pub(crate) fn stamped(&self, pods: usize, format: Format, framing: Framing) -> Bytes {
         self.stamped.lock().entry((pods, format, framing)).or_insert_with(|| self.stamp(pods, format, framing)).clone()
     }
 

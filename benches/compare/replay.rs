@@ -150,21 +150,20 @@ impl Script {
         reply(200, content_type, stream::iter(self.recording.list(self.pods, format, page)).boxed())
     }
 
-    /// Each event is a chunk of its own, as it is from the real server.
+    /// The events go out back to back. Flushed one by one, they would make the replay the limit.
     fn watch(self: Arc<Self>, format: Format, lists: bool) -> BoxStream<'static, Bytes> {
         let mut initial = Vec::new();
         if lists {
             self.lists.fetch_add(1, Ordering::Relaxed);
-            initial = self.recording.events(self.pods, format, Framing::Added);
-            initial.push(bookmark(self.pods, format));
+            initial = vec![self.recording.stamped(self.pods, format, Framing::Added), bookmark(self.pods, format)];
         }
         let later = async move {
             self.cued.notified().await;
             match self.cue {
                 Cue::Expire => stream::iter([expired(format)]).boxed(),
                 Cue::Update => {
-                    let updates = self.recording.events(self.pods, format, Framing::Modified);
-                    stream::iter(updates).chain(stream::pending()).boxed()
+                    let updates = self.recording.stamped(self.pods, format, Framing::Modified);
+                    stream::iter([updates]).chain(stream::pending()).boxed()
                 }
             }
         };
