@@ -21,6 +21,7 @@
 
 mod api;
 mod auth;
+mod buffered;
 mod collection;
 #[cfg(test)]
 mod collection_tests;

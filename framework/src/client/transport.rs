@@ -26,7 +26,7 @@ use rustls::pki_types::ServerName;
 use tokio::net::TcpStream;
 use tower::{BoxError, ServiceBuilder, ServiceExt, util::BoxCloneSyncService};
 
-use super::{ConnectError, auth::Auth};
+use super::{ConnectError, auth::Auth, buffered::Buffered};
 
 const TCP_CONNECT_TIMEOUT: Duration = Duration::from_secs(5);
 const HANDSHAKE_TIMEOUT: Duration = Duration::from_secs(10);
@@ -76,7 +76,7 @@ impl Transport {
         if let Some(name) = &self.server_name {
             https = https.with_server_name_resolver(FixedServerNameResolver::new(name.clone()));
         }
-        let https = https.enable_all_versions().wrap_connector(self.dialer.clone());
+        let https = https.enable_all_versions().wrap_connector(self.dialer.clone().map_response(Buffered::around));
         let connector = BoxCloneSyncService::new(https.map_future(|connecting| async {
             let timed_out = || io::Error::new(io::ErrorKind::TimedOut, "the handshake timed out");
             tokio::time::timeout(HANDSHAKE_TIMEOUT, connecting).await.unwrap_or_else(|_| Err(timed_out().into()))
@@ -89,6 +89,8 @@ impl Transport {
             .http2_keep_alive_while_idle(true)
             // What the server may send ahead of the decoder, and so what a fast list costs in memory.
             .http2_initial_stream_window_size(1 << 20)
+            // Each frame costs an allocation and a hand-over between two tasks, and the default is 16 KiB.
+            .http2_max_frame_size(64 << 10)
             .build::<_, Body>(connector);
         let auth = Arc::clone(&self.auth);
         let service = ServiceBuilder::new()

@@ -115,7 +115,7 @@ impl WriteObserver for WriteLog {
 /// The keys of one controller whose writes the caches do not show yet.
 pub(super) struct OwnWrites<Q> {
     caches: Caches,
-    pending: DashMap<Q, Pending>,
+    pending: DashMap<Q, Pending, foldhash::fast::RandomState>,
     /// How many of `pending` are parked, or about to be.
     parked: AtomicUsize,
     wake: Notify,
@@ -131,7 +131,7 @@ struct Pending {
 
 impl<Q: Key> OwnWrites<Q> {
     pub(super) fn new(caches: Caches, timeouts: IntCounter) -> Self {
-        Self { caches, pending: DashMap::new(), parked: AtomicUsize::new(0), wake: Notify::new(), timeouts }
+        Self { caches, pending: DashMap::default(), parked: AtomicUsize::new(0), wake: Notify::new(), timeouts }
     }
 
     pub(super) fn new_log(&self) -> Arc<WriteLog> {

@@ -21,7 +21,16 @@ impl ObjectKey {
     pub fn new(namespace: Option<&str>, name: &str) -> Self {
         match namespace {
             None | Some("") => Self(name.into()),
-            Some(namespace) => Self([namespace, "/", name].concat().into()),
+            Some(namespace) => {
+                // Each event makes several keys. Put together on the stack, one takes a single allocation.
+                let (mut stack, slash) = ([b'/'; 128], namespace.len());
+                let short = stack.get_mut(..slash + 1 + name.len()).and_then(|text| {
+                    text[..slash].copy_from_slice(namespace.as_bytes());
+                    text[slash + 1..].copy_from_slice(name.as_bytes());
+                    str::from_utf8(text).ok()
+                });
+                Self(short.map_or_else(|| [namespace, "/", name].concat().into(), Arc::from))
+            }
         }
     }
 
