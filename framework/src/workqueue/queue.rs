@@ -10,7 +10,7 @@ use std::task::{Poll, Waker, ready};
 use std::time::Duration;
 
 use foldhash::fast::RandomState;
-use parking_lot::Mutex;
+use parking_lot::{Mutex, MutexGuard};
 use tokio::sync::Notify;
 use tokio::task::coop;
 use tokio::time::{Instant, sleep_until};
@@ -64,7 +64,7 @@ impl<K, C> Shared<K, C> {
     /// forget to.
     #[inline]
     pub(super) fn change<T>(&self, change: impl FnOnce(&mut State<K, C>) -> T) -> T {
-        let mut state = self.state.lock();
+        let mut state = self.state.try_lock().unwrap_or_else(|| self.lock_after_a_pause());
         let result = change(&mut state);
         let waker = state.wake_one();
         drop(state);
@@ -72,6 +72,19 @@ impl<K, C> Shared<K, C> {
             waker.wake();
         }
         result
+    }
+
+    /// Handing the state from one core's cache to another's costs more than an operation does. So a thread that finds
+    /// the lock taken stays away for some microseconds, in which the other gets through many operations.
+    #[cold]
+    fn lock_after_a_pause(&self) -> MutexGuard<'_, State<K, C>> {
+        for _ in 0..4 {
+            (0..256).for_each(|_| std::hint::spin_loop());
+            if let Some(state) = self.state.try_lock() {
+                return state;
+            }
+        }
+        self.state.lock()
     }
 }
 
