@@ -1,5 +1,6 @@
 //! The `trimtab` command.
 
+mod completions;
 mod crds;
 mod demo;
 mod flags;
@@ -8,6 +9,7 @@ mod flags;
 mod fuzz;
 mod logging;
 mod metrics;
+mod new;
 mod plan;
 mod rbac;
 mod run;
@@ -41,6 +43,10 @@ enum Command {
     Rbac(rbac::Args),
     /// Start a control plane on this machine, break things in it, and watch the operator repair them
     Demo(demo::Args),
+    /// Write an operator project of your own, on Trimtab's framework
+    New(new::Args),
+    /// Print a script that completes this command in a shell
+    Completions(completions::Args),
 }
 
 fn main() -> ExitCode {
@@ -50,6 +56,8 @@ fn main() -> ExitCode {
         Command::Crds(args) => crds::print(&args),
         Command::Rbac(args) => rbac::print(&args),
         Command::Demo(args) => block_on(demo::run(args)),
+        Command::New(args) => new::run(args),
+        Command::Completions(args) => completions::print(&args),
     };
     let Err(error) = outcome else { return ExitCode::SUCCESS };
     let _ = writeln!(io::stderr(), "error: {error:#}");

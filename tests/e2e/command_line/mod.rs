@@ -4,6 +4,7 @@ mod bad_input;
 mod demo;
 mod kubeconfig;
 mod lifecycle;
+mod new;
 mod usage;
 
 use std::fs;

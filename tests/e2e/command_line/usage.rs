@@ -46,11 +46,24 @@ fn crds_prints_each_definition_of_the_chosen_controllers_once() {
 }
 
 #[test]
+fn completions_offer_commands_and_flags() {
+    for shell in ["elvish", "fish", "powershell", "zsh"] {
+        assert_says(&output(&["completions", shell]), &["trimtab", "leader-elect"]);
+    }
+    for (words, offer) in [("de", "demo\n"), ("new --fr", "--framework\n")] {
+        let ask = r#"COMP_CWORD=$#; COMP_WORDS=(trimtab "$@"); _trimtab trimtab "${!#}" ""; echo "${COMPREPLY[@]}""#;
+        let mut bash = std::process::Command::new("bash");
+        bash.args(["-c", &(output(&["completions", "bash"]) + ask), "bash"]).args(words.split(' '));
+        assert_eq!(String::from_utf8(bash.output().unwrap().stdout).unwrap(), offer);
+    }
+}
+
+#[test]
 fn closed_pipe_is_no_failure() {
-    for args in ["crds", "--help", "--version"] {
+    for args in ["crds", "completions bash", "--help", "--version"] {
         let (reader, writer) = std::io::pipe().unwrap();
         drop(reader);
-        let output = trimtab().arg(args).stdout(writer).output().unwrap();
+        let output = trimtab().args(args.split(' ')).stdout(writer).output().unwrap();
         assert!(output.status.success() && output.stderr.is_empty(), "{output:?}");
     }
 }

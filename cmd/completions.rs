@@ -1,0 +1,18 @@
+//! `trimtab completions`.
+
+use clap::CommandFactory;
+
+use crate::{Cli, stdout};
+
+#[derive(clap::Args)]
+pub(crate) struct Args {
+    /// The shell that will read the script
+    shell: clap_complete::Shell,
+}
+
+pub(crate) fn print(args: &Args) -> anyhow::Result<()> {
+    // Given standard output itself, the generator would panic on a closed pipe.
+    let mut script = Vec::new();
+    clap_complete::generate(args.shell, &mut Cli::command(), "trimtab", &mut script);
+    stdout::print(&String::from_utf8(script)?)
+}
