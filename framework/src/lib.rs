@@ -31,6 +31,7 @@ pub mod finalizer;
 #[path = "../../tests/fuzz.rs"]
 mod fuzz;
 pub mod informer;
+mod inspector;
 pub mod leader;
 pub mod manager;
 pub mod object;

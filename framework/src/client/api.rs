@@ -1,5 +1,6 @@
 use std::{fmt, marker::PhantomData};
 
+use bytes::BytesMut;
 use http::{HeaderValue, header};
 use kube_core::{
     Request,
@@ -8,7 +9,7 @@ use kube_core::{
 use serde::Serialize;
 use serde_json::json;
 
-use super::{Client, Collection, Error, Patch, Write, send::Retry};
+use super::{Attempt, Client, Collection, Error, Patch, Write, send::Retry};
 use crate::{
     object::{Entry, Kind, Object, ObjectKey, Scope},
     wire::{Decoded, Decoder},
@@ -113,7 +114,8 @@ impl<K: Object> Api<K> {
         body: &(impl Serialize + Sync),
     ) -> Result<serde_json::Value, Error> {
         let request = self.at(key)?.create_subresource(subresource, key.name(), &PostParams::default(), encode(body)?);
-        let json = self.client.exchange(request.map_err(Error::request)?, Retry::Never).await?;
+        let attempt = Attempt::at("create", key, Some(subresource));
+        let json = self.write(attempt, request.map_err(Error::request)?, Retry::Never).await?;
         serde_json::from_slice(&json).map_err(|_| Error::Malformed("it is not JSON".into()))
     }
 
@@ -129,7 +131,7 @@ impl<K: Object> Api<K> {
         };
         let mut request = request.map_err(Error::request)?;
         request.headers_mut().insert(header::CONTENT_TYPE, HeaderValue::from_static(patch.content_type));
-        self.store(request).await
+        self.store(Attempt::at("patch", key, subresource), request).await
     }
 
     async fn send_delete(&self, object: &impl Object, resource_version: Option<String>) -> Result<(), Error> {
@@ -143,19 +145,32 @@ impl<K: Object> Api<K> {
             ..DeleteParams::default()
         };
         let request = self.at(&key)?.delete(key.name(), &params).map_err(Error::request)?;
-        match self.client.exchange(request, Retry::WhenAsked).await {
+        match self.write(Attempt::at("delete", &key, None), request, Retry::WhenAsked).await {
             Err(error) if !error.is_not_found() => return Err(error),
             _ => self.tell(Write::Deleted { metadata: object.metadata() }),
         }
         Ok(())
     }
 
-    async fn store(&self, request: http::Request<Vec<u8>>) -> Result<K, Error> {
-        let json = self.client.exchange(request, Retry::WhenAsked).await?;
+    async fn store(&self, attempt: Attempt<'_>, request: http::Request<Vec<u8>>) -> Result<K, Error> {
+        let json = self.write(attempt, request, Retry::WhenAsked).await?;
         let stored = Decoder::<K>::new(false).decode(&mut json.clone())?;
         let metadata = stored.as_ref().map_or_else(|undecodable| undecodable.metadata(), K::metadata);
         self.tell(Write::Stored { metadata, json: &json });
         Ok(stored?)
+    }
+
+    async fn write(
+        &self,
+        attempt: Attempt<'_>,
+        request: http::Request<Vec<u8>>,
+        retry: Retry,
+    ) -> Result<BytesMut, Error> {
+        let reply = self.client.exchange(request, retry).await;
+        if let Some(observer) = &self.client.observer {
+            observer.attempted(&self.kind, attempt, reply.as_ref().err());
+        }
+        reply
     }
 
     fn tell(&self, write: Write<'_>) {
@@ -187,14 +202,15 @@ impl<K: Object + Serialize> Api<K> {
     /// Creates an object in the namespace that its metadata names, and returns it as stored.
     pub async fn create(&self, object: &K) -> Result<K, Error> {
         let request = self.collection(object.namespace())?.create(&PostParams::default(), encode(object)?);
-        self.store(request.map_err(Error::request)?).await
+        self.store(Attempt::of("create", object.metadata()), request.map_err(Error::request)?).await
     }
 
     /// Asks whether [`create`](Self::create) would succeed, admission included, and stores nothing.
     pub async fn check_create(&self, object: &K) -> Result<(), Error> {
         let params = PostParams { dry_run: true, ..PostParams::default() };
         let request = self.collection(object.namespace())?.create(&params, encode(object)?);
-        self.client.exchange(request.map_err(Error::request)?, Retry::WhenAsked).await.map(drop)
+        let attempt = Attempt::of("dry-run create", object.metadata());
+        self.write(attempt, request.map_err(Error::request)?, Retry::WhenAsked).await.map(drop)
     }
 
     /// Replaces an object, and returns it as stored. If it has changed since it was read, that is a conflict.
@@ -203,7 +219,7 @@ impl<K: Object + Serialize> Api<K> {
     pub async fn update(&self, object: &K) -> Result<K, Error> {
         version_of(object)?;
         let request = self.at(&object.key())?.replace(object.name(), &PostParams::default(), encode(object)?);
-        self.store(request.map_err(Error::request)?).await
+        self.store(Attempt::of("update", object.metadata()), request.map_err(Error::request)?).await
     }
 
     /// Applies `change` and updates the object. After a conflict it reads the object again and starts over, a few

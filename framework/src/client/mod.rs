@@ -43,7 +43,7 @@ use std::{fmt, path::PathBuf, sync::Arc, time::Duration};
 use kube_core::ObjectMeta;
 
 use crate::{
-    object::{Kind, Object, Typed},
+    object::{Kind, Object, ObjectKey, Typed},
     workqueue::{Bucket, TokenBucket},
 };
 pub use api::Api;
@@ -209,9 +209,31 @@ impl fmt::Debug for Client {
     }
 }
 
-/// Hears of each write that the server accepted.
 pub(crate) trait WriteObserver: Send + Sync {
+    /// Hears of each write that the server accepted.
     fn wrote(&self, kind: &Kind, write: Write<'_>);
+    /// Hears how each write ended, dry runs included.
+    fn attempted(&self, kind: &Kind, attempt: Attempt<'_>, error: Option<&Error>);
+}
+
+/// A write, by its names alone.
+#[derive(Clone, Copy)]
+pub(crate) struct Attempt<'a> {
+    pub(crate) verb: &'static str,
+    pub(crate) namespace: Option<&'a str>,
+    pub(crate) name: &'a str,
+    pub(crate) subresource: Option<&'a str>,
+}
+
+impl<'a> Attempt<'a> {
+    fn at(verb: &'static str, key: &'a ObjectKey, subresource: Option<&'a str>) -> Self {
+        Self { verb, namespace: key.namespace(), name: key.name(), subresource }
+    }
+
+    fn of(verb: &'static str, metadata: &'a ObjectMeta) -> Self {
+        let name = metadata.name.as_deref().or(metadata.generate_name.as_deref()).unwrap_or_default();
+        Self { verb, namespace: metadata.namespace.as_deref(), name, subresource: None }
+    }
 }
 
 #[derive(Clone, Copy)]

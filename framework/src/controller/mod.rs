@@ -49,6 +49,7 @@
 mod builder;
 mod cause;
 mod context;
+mod inspect;
 mod metrics;
 mod outcome;
 mod own_writes;

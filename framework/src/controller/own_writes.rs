@@ -21,8 +21,9 @@ use tokio::{
 
 use super::{Cause, Key};
 use crate::{
-    client::{Write, WriteObserver},
+    client::{self, Attempt, Write, WriteObserver},
     informer::AnyInformer,
+    inspector::Journal,
     object::{Kind, ObjectKey},
     workqueue::{Add, WorkQueue},
 };
@@ -76,9 +77,16 @@ fn settle(expectations: &mut Vec<Expectation>) -> bool {
 pub(super) struct WriteLog {
     caches: Caches,
     expectations: Mutex<Vec<Expectation>>,
+    journal: Option<Arc<Journal>>,
 }
 
 impl WriteObserver for WriteLog {
+    fn attempted(&self, kind: &Kind, attempt: Attempt<'_>, error: Option<&client::Error>) {
+        if let Some(journal) = &self.journal {
+            journal.attempted(kind, attempt, error);
+        }
+    }
+
     fn wrote(&self, kind: &Kind, write: Write<'_>) {
         let (Write::Stored { metadata, .. } | Write::Deleted { metadata }) = write;
         let key = ObjectKey::from(metadata);
@@ -134,8 +142,8 @@ impl<Q: Key> OwnWrites<Q> {
         Self { caches, pending: DashMap::default(), parked: AtomicUsize::new(0), wake: Notify::new(), timeouts }
     }
 
-    pub(super) fn new_log(&self) -> Arc<WriteLog> {
-        Arc::new(WriteLog { caches: Arc::clone(&self.caches), expectations: Mutex::default() })
+    pub(super) fn new_log(&self, journal: Option<Arc<Journal>>) -> Arc<WriteLog> {
+        Arc::new(WriteLog { caches: Arc::clone(&self.caches), expectations: Mutex::default(), journal })
     }
 
     /// Call when a run has ended, before its key is released.
@@ -196,6 +204,24 @@ impl<Q: Key> OwnWrites<Q> {
                 !released
             });
         }
+    }
+
+    pub(super) fn caches(&self) -> &[Arc<dyn AnyInformer>] {
+        &self.caches
+    }
+
+    /// How many keys are parked, and some of them.
+    pub(super) fn parked(&self, limit: usize) -> (usize, Vec<Q>) {
+        let count = self.parked.load(SeqCst);
+        let parked = self.pending.iter().filter(|pending| pending.parked.is_some());
+        (count, parked.take(limit.min(count)).map(|pending| pending.key().clone()).collect())
+    }
+
+    /// If the key is parked: why it is to run, the object that a cache has yet to show, and when it runs regardless.
+    pub(super) fn parking(&self, key: &Q) -> Option<(Cause, String, Instant)> {
+        let pending = self.pending.get(key)?;
+        let ((cause, _), late) = (pending.parked.as_ref()?, pending.expectations.first()?);
+        Some((cause.clone(), format!("{} {}", late.cache.kind().kind(), late.key), pending.deadline))
     }
 
     #[cfg(test)]

@@ -6,18 +6,20 @@ use futures_util::{
     FutureExt,
     future::{BoxFuture, join, join_all},
 };
+use parking_lot::Mutex;
 use tokio::{task::JoinSet, time::Instant};
 use tokio_util::sync::CancellationToken;
-use tracing::Instrument;
+use tracing::{Instrument, Span};
 
 use super::{
-    Action, Cause, Context, Controller, Error, Key, Metrics, Reconciler, Subscription, metrics::Series,
-    own_writes::OwnWrites, source::KindFeed,
+    Action, Cause, Context, Controller, Error, Key, Metrics, Reconciler, Subscription, inspect::Inspection,
+    metrics::Series, own_writes::OwnWrites, source::KindFeed,
 };
 use crate::{
     client::Client,
     events::{Events, Recorder},
     informer::HandlerSettings,
+    inspector::{History, Inspected, Journal, report::Outcome},
     workqueue::{self, Add, Item, WorkQueue},
 };
 
@@ -28,6 +30,8 @@ pub(crate) struct Environment {
     pub(crate) metrics: Metrics,
     pub(crate) queue_metrics: workqueue::Metrics,
     pub(crate) signals: Signals,
+    /// Collects the controllers, if the inspector is on.
+    pub(crate) inspected: Option<Mutex<Vec<Box<dyn Inspected>>>>,
 }
 
 #[derive(Clone, Default)]
@@ -40,9 +44,10 @@ pub(crate) struct Signals {
 
 /// What a controller's handlers, workers and contexts share.
 pub(super) struct Core<Q> {
-    name: String,
+    pub(super) name: String,
     timeout: Option<Duration>,
     series: Series,
+    history: Option<Arc<History<Q>>>,
     pub(super) queue: WorkQueue<Q, Cause>,
     pub(super) own_writes: OwnWrites<Q>,
     pub(super) client: Client,
@@ -66,10 +71,14 @@ pub(super) fn prepare<Q: Key>(
         client: environment.client.clone(),
         recorder: environment.events.recorder(&name),
         stopping: environment.signals.stop.child_token(),
+        history: environment.inspected.is_some().then(|| Arc::new(History::new())),
         name,
         timeout,
         series,
     });
+    if let Some((inspected, history)) = environment.inspected.as_ref().zip(core.history.clone()) {
+        inspected.lock().push(Box::new(Inspection { core: Arc::clone(&core), history, workers }));
+    }
     for feed in feeds {
         let settings = HandlerSettings { resync, ..core.name.as_str().into() };
         let core = Arc::clone(&core);
@@ -108,17 +117,14 @@ impl<Q: Key> Core<Q> {
     }
 
     async fn work(self: Arc<Self>, reconciler: Arc<impl Reconciler<Q>>, stop: CancellationToken) {
+        if let Some(history) = &self.history {
+            return self.work_on_record(&*reconciler, history, stop).await;
+        }
         let Some(mut item) = self.queue.get().await else { return };
         while !stop.is_cancelled() {
             if self.own_writes.admit(item.key(), item.cause(), item.priority()) {
-                let span = tracing::info_span!(
-                    "reconcile",
-                    controller = self.name,
-                    key = %item.key(),
-                    cause = %item.cause(),
-                    run = %format_args!("{:08x}", fastrand::u32(..)),
-                );
-                self.run_once(&*reconciler, &item).instrument(span).await;
+                let span = self.span(&item, || fastrand::u32(..));
+                let _ = self.run_once(&*reconciler, &item, None).instrument(span).await;
             }
             if !item.advance().await {
                 break;
@@ -126,8 +132,47 @@ impl<Q: Key> Core<Q> {
         }
     }
 
-    async fn run_once(self: &Arc<Self>, reconciler: &impl Reconciler<Q>, item: &Item<Q, Cause>) {
-        let writes = self.own_writes.new_log();
+    /// A loop of its own, so that the one above does nothing for an inspector that is off.
+    async fn work_on_record(
+        self: &Arc<Self>,
+        reconciler: &impl Reconciler<Q>,
+        history: &History<Q>,
+        stop: CancellationToken,
+    ) {
+        while let Some((item, waited)) = self.queue.get_timed().await.filter(|_| !stop.is_cancelled()) {
+            if !self.own_writes.admit(item.key(), item.cause(), item.priority()) {
+                history.park(item.key());
+                continue;
+            }
+            let journal = history.begin(item.key(), item.cause(), waited);
+            let span = self.span(&item, || journal.id);
+            let outcome = match self.run_once(reconciler, &item, Some(Arc::clone(&journal))).instrument(span).await {
+                Ok(Action { after: None, .. }) => Outcome::Done,
+                Ok(Action { after: Some(delay), .. }) => Outcome::Requeued { after_seconds: delay.as_secs_f64() },
+                Err(error) => journal.failure(&error, error.is_terminal()),
+            };
+            history.end(item.key(), &journal, outcome);
+        }
+    }
+
+    fn span(&self, item: &Item<Q, Cause>, id: impl Fn() -> u32) -> Span {
+        tracing::info_span!(
+            "reconcile",
+            controller = self.name,
+            key = %item.key(),
+            cause = %item.cause(),
+            run = %format_args!("{:08x}", id()),
+        )
+    }
+
+    /// Runs the key and decides what becomes of it. The result is only for the record.
+    async fn run_once(
+        self: &Arc<Self>,
+        reconciler: &impl Reconciler<Q>,
+        item: &Item<Q, Cause>,
+        journal: Option<Arc<Journal>>,
+    ) -> Result<Action, Error> {
+        let writes = self.own_writes.new_log(journal);
         let (cause, priority) = (item.cause().clone(), item.priority());
         let context = Context { core: Arc::clone(self), writes: Arc::clone(&writes), cause, priority };
 
@@ -138,10 +183,7 @@ impl<Q: Key> Core<Q> {
         self.series.seconds.observe(started.elapsed().as_secs_f64());
 
         self.own_writes.remember(item.key(), &writes);
-        match result {
-            Ok(action) => self.succeeded(item, action),
-            Err(error) => self.failed(item, &error),
-        }
+        result.inspect(|action| self.succeeded(item, *action)).inspect_err(|error| self.failed(item, error))
     }
 
     /// Turns a panic or a timeout into an error. Either way the run has been dropped when this returns.

@@ -1,21 +1,30 @@
 //! Informers of different types, side by side.
 
-use std::{any::Any, time::Duration};
+use std::{
+    any::{Any, type_name},
+    sync::{Arc, atomic::Ordering::Relaxed},
+    time::Duration,
+};
 
 use futures_util::future::BoxFuture;
 use kube_core::ObjectMeta;
 use tokio_util::sync::CancellationToken;
 
-use super::{Error, SharedInformer};
+use super::{Error, SharedInformer, metrics::short_name};
 use crate::{
-    object::{Kind, Object, ObjectKey, Scope},
+    object::{Kind, Object, ObjectKey, Scope, Undecodable},
     reflector::{Failure, Health},
 };
 
 pub(crate) trait AnyInformer: Any + Send + Sync {
     fn kind(&self) -> &Kind;
     fn scope(&self) -> &Scope;
+    /// Is equal for clones of one informer, and for no others.
+    fn id(&self) -> usize;
+    /// The name of the Rust type that is cached.
+    fn form(&self) -> &'static str;
     fn has_synced(&self) -> bool;
+    fn is_served(&self) -> bool;
     fn wait_synced(&self) -> BoxFuture<'_, Result<(), Error>>;
     fn last_error(&self) -> Option<Failure>;
     fn run(&self, stop: CancellationToken) -> BoxFuture<'static, ()>;
@@ -26,6 +35,7 @@ pub(crate) trait AnyInformer: Any + Send + Sync {
     /// Whether the key is cached, with metadata that passes `test`.
     fn holds(&self, key: &ObjectKey, test: &dyn Fn(&ObjectMeta) -> bool) -> bool;
     fn resource_version_for(&self, key: &ObjectKey) -> Option<String>;
+    fn undecodable(&self, limit: usize) -> Vec<Undecodable>;
     fn stats(&self) -> Stats;
 
     /// The informer's last failure, or what it is waiting for.
@@ -38,6 +48,7 @@ pub(crate) trait AnyInformer: Any + Send + Sync {
 pub(crate) struct Stats {
     pub(crate) objects: usize,
     pub(crate) undecodable: usize,
+    pub(crate) events: u64,
     pub(crate) relists: u64,
     pub(crate) decode_failures: u64,
     /// The longest of its reflectors'.
@@ -60,8 +71,20 @@ impl<K: Object> AnyInformer for SharedInformer<K> {
         self.scope()
     }
 
+    fn id(&self) -> usize {
+        Arc::as_ptr(&self.shared).addr()
+    }
+
+    fn form(&self) -> &'static str {
+        short_name(type_name::<K>())
+    }
+
     fn has_synced(&self) -> bool {
         self.has_synced()
+    }
+
+    fn is_served(&self) -> bool {
+        self.is_served()
     }
 
     fn wait_synced(&self) -> BoxFuture<'_, Result<(), Error>> {
@@ -92,11 +115,16 @@ impl<K: Object> AnyInformer for SharedInformer<K> {
         self.shared.store.resource_version_for(key)
     }
 
+    fn undecodable(&self, limit: usize) -> Vec<Undecodable> {
+        self.shared.store.undecodable_up_to(limit)
+    }
+
     fn stats(&self) -> Stats {
         let shared = &self.shared;
         Stats {
             objects: shared.store.len(),
             undecodable: shared.store.undecodable_len(),
+            events: shared.events.load(Relaxed),
             relists: shared.health.iter().map(|health| health.lists().saturating_sub(1)).sum(),
             decode_failures: shared.health.iter().map(Health::decode_failures).sum(),
             silence: shared.health.iter().map(Health::silence).max().unwrap_or_default(),

@@ -30,7 +30,10 @@ mod run;
 pub(crate) mod tests;
 mod watch;
 
-use std::{fmt, sync::Arc};
+use std::{
+    fmt,
+    sync::{Arc, atomic::AtomicU64},
+};
 
 use parking_lot::Mutex;
 use tokio::sync::watch::Sender;
@@ -85,6 +88,8 @@ struct Shared<K> {
     handlers: Handlers<K>,
     progress: Sender<Progress>,
     served: Sender<bool>,
+    /// How many changes the store has had.
+    events: AtomicU64,
 }
 
 impl<K: Object> SharedInformer<K> {
@@ -110,6 +115,7 @@ impl<K: Object> SharedInformer<K> {
             lanes: Mutex::new(Some(lanes)),
             progress: Sender::default(),
             served: Sender::default(),
+            events: AtomicU64::new(0),
             kind: watch.kind,
             scope: watch.scope,
             writer,

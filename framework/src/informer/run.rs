@@ -136,6 +136,7 @@ impl<K: Object> Shared<K> {
         if let Some(served) = served.filter(|served| *served != *self.served.borrow()) {
             self.served.send_replace(served);
         }
+        self.events.fetch_add(changes.events.len() as u64, Ordering::Relaxed);
         // Freeing the old objects is slow, and readers need not wait for it.
         drop(changes);
         batch.initial

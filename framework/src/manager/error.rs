@@ -16,11 +16,11 @@ pub enum Error {
     #[error("cannot serve {what} on {address}: {cause}. Choose another address, or stop what is using this one")]
     #[non_exhaustive]
     Bind {
-        /// `metrics` or `probes`.
+        /// `metrics`, `probes` or `the inspector`.
         what: &'static str,
         /// The address that was asked for.
         address: SocketAddr,
-        /// What the system said.
+        /// What the system said, or why the address is not allowed.
         cause: io::Error,
     },
     /// Two users of one cache want different things kept in it, or an informer stopped before it had synced.

@@ -11,7 +11,10 @@ use tokio::time::timeout;
 use tokio_util::sync::CancellationToken;
 
 use super::{Error, Manager, election, probes, server, signal::Interrupts, stage::Stage, startup::Startup};
-use crate::controller::{Built, Subscription};
+use crate::{
+    controller::{Built, Subscription},
+    inspector::{Inspector, report::Phase},
+};
 
 /// In the order in which they stop.
 struct Stages {
@@ -95,6 +98,12 @@ impl Manager {
                 stages.servers.spawn("the HTTP server", listener.serve(routes, stages.servers.stop_token()));
             }
         }
+        if let Some((listener, controllers)) = self.inspect_listener.zip(environment.inspected) {
+            let (asked, controllers) = (Arc::clone(startup), controllers.into_inner());
+            let inspector =
+                Inspector { informers: informers.clone(), controllers, phase: Box::new(move || asked.phase()) };
+            stages.servers.spawn("the inspector", listener.serve(inspector.routes(), stages.servers.stop_token()));
+        }
         stages.events.spawn("the event recorder", event_sink.run(stages.events.stop_token()).map(Ok));
 
         let running = async {
@@ -124,6 +133,7 @@ impl Manager {
                     ready = startup.take_over(elected.cancelled()) => ready?,
                 }
             }
+            startup.enter(Phase::Running);
             self.leader_tasks.into_iter().for_each(|task| stages.leader.start(task));
             for (name, workers) in workers {
                 stages.controllers.spawn(&format!("controller {name}"), workers.map(Ok));
@@ -138,6 +148,7 @@ impl Manager {
         };
 
         tracing::info!("stopping");
+        startup.enter(Phase::Stopping);
         let stopped = stages.stop(settings.grace_period).await;
         match ran {
             // An informer that panics tells its waiters first, and its task has the cause.

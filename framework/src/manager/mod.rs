@@ -1,4 +1,4 @@
-//! Runs informers, controllers and tasks as one program, and serves its probes and metrics.
+//! Runs informers, controllers and tasks as one program, and serves its probes, metrics and inspector.
 //!
 //! It starts the servers, then the caches, and once those have synced the tasks and controllers. It stops them in
 //! the reverse order, so a run that is finishing still has its caches, and its events are still sent.
@@ -39,6 +39,7 @@ pub(crate) mod tests;
 
 use std::{fmt, net::SocketAddr, sync::OnceLock, time::Duration};
 
+use parking_lot::Mutex;
 use prometheus::Registry;
 use tokio_util::sync::CancellationToken;
 
@@ -68,6 +69,9 @@ pub struct Settings {
     pub metrics_address: Option<SocketAddr>,
     /// Where to serve `/healthz` and `/readyz`. Nowhere by default.
     pub probe_address: Option<SocketAddr>,
+    /// Where to serve the inspector, a read-only web page of the informers, the queues and each key's recent runs.
+    /// Nowhere by default. It has no login, so the address must be on loopback.
+    pub inspect_address: Option<SocketAddr>,
     /// How long the caches may take to sync before the manager fails: 2 minutes.
     pub sync_timeout: Duration,
     /// How long runs and tasks may take to finish once the manager stops: 30 s.
@@ -83,6 +87,7 @@ impl Default for Settings {
             reflector: reflector::Settings::default(),
             metrics_address: None,
             probe_address: None,
+            inspect_address: None,
             sync_timeout: Duration::from_secs(120),
             grace_period: Duration::from_secs(30),
             leader_election: None,
@@ -101,6 +106,7 @@ pub struct Manager {
     elector: Option<Elector>,
     metrics_listener: Option<Listener>,
     probe_listener: Option<Listener>,
+    inspect_listener: Option<Listener>,
     liveness: Checks,
     readiness: Checks,
     controllers: Vec<Built>,
@@ -120,7 +126,8 @@ impl Manager {
     /// A manager on a client that you made. `settings.client` is not read.
     ///
     /// # Errors
-    /// If a port cannot be opened, or the election's settings contradict each other.
+    /// If a port cannot be opened, the inspector's is not on loopback, or the election's settings contradict each
+    /// other.
     pub fn new(client: Client, settings: Settings) -> Result<Self, Error> {
         let registry = Registry::new();
         let client = client.metered(client::Metrics::new(&registry)?);
@@ -140,8 +147,11 @@ impl Manager {
             metrics: controller::Metrics::new(&registry)?,
             queue_metrics: workqueue::Metrics::new(&registry)?,
             signals: controller::Signals::default(),
+            inspected: settings.inspect_address.map(|_| Mutex::default()),
         };
+        let on_loopback = |address| Listener::bind_loopback("the inspector", address);
         Ok(Self {
+            inspect_listener: settings.inspect_address.map(on_loopback).transpose()?,
             metrics_listener: settings.metrics_address.map(|address| Listener::bind("metrics", address)).transpose()?,
             probe_listener: settings.probe_address.map(|address| Listener::bind("probes", address)).transpose()?,
             settings,
@@ -205,6 +215,11 @@ impl Manager {
     /// Where probes are served, with the real port if the setting's was 0.
     pub fn probe_address(&self) -> Option<SocketAddr> {
         self.probe_listener.as_ref().map(Listener::address)
+    }
+
+    /// Where the inspector is served, with the real port if the setting's was 0.
+    pub fn inspect_address(&self) -> Option<SocketAddr> {
+        self.inspect_listener.as_ref().map(Listener::address)
     }
 
     /// Adds a controller. Its name must be unique, which [`run`](Self::run) checks.

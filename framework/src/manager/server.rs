@@ -47,6 +47,15 @@ impl Listener {
         open().map_err(|cause| Error::Bind { what, address, cause })
     }
 
+    /// For the inspector, which has no login.
+    pub(super) fn bind_loopback(what: &'static str, address: SocketAddr) -> Result<Self, Error> {
+        if address.ip().is_loopback() {
+            return Self::bind(what, address);
+        }
+        let rule = "it has no login, so it listens on loopback only. Reach it in a pod with `kubectl port-forward`";
+        Err(Error::Bind { what, address, cause: io::Error::new(io::ErrorKind::InvalidInput, rule) })
+    }
+
     pub(super) fn address(&self) -> SocketAddr {
         self.address
     }

@@ -11,6 +11,7 @@ use crate::{
     client::Client,
     controller::Subscription,
     informer::{self, Factory},
+    inspector::report::Phase,
 };
 
 const PING_BACKOFF: Exponential = Exponential::new(Duration::from_millis(250), Duration::from_secs(2));
@@ -25,12 +26,23 @@ pub(super) struct Startup {
     subscriptions: Vec<Subscription>,
     /// Why the server cannot be reached, until it can.
     unreachable: Mutex<Option<String>>,
+    phase: Mutex<Phase>,
 }
 
 impl Startup {
     pub(super) fn new(client: Client, informers: Factory, subscriptions: Vec<Subscription>) -> Self {
         let unreachable = Mutex::new(Some(format!("the API server at {} has not answered", client.host())));
-        Self { client, informers, subscriptions, unreachable }
+        Self { client, informers, subscriptions, unreachable, phase: Mutex::new(Phase::Syncing) }
+    }
+
+    pub(super) fn enter(&self, phase: Phase) {
+        *self.phase.lock() = phase;
+    }
+
+    /// How far the manager has come and, while the caches sync, what they lack.
+    pub(super) fn phase(&self) -> (Phase, Option<String>) {
+        let phase = *self.phase.lock();
+        (phase, self.check().err().filter(|_| phase == Phase::Syncing))
     }
 
     /// One request before any informer starts. A wrong address or password then gives one message and not one for
@@ -72,7 +84,9 @@ impl Startup {
     /// Waits to be elected, then for the caches to show all that the last leader can have seen, since acting on less
     /// would undo its work. Then puts the controllers' handlers on their informers, and waits for their keys.
     pub(super) async fn take_over(&self, elected: impl Future<Output = ()>) -> Result<(), informer::Error> {
+        self.enter(Phase::Standby);
         elected.await;
+        self.enter(Phase::CatchingUp);
         let checks = self.informers.all().into_iter().map(async |informer| {
             if timeout(CATCH_UP, informer::catch_up(&self.client, &*informer)).await.is_err() {
                 tracing::warn!(kind = %informer.kind(), "the cache may be behind the server: going on");

@@ -106,8 +106,13 @@ impl<K: Object> Store<K> {
 
     /// The objects that could not be decoded.
     pub fn undecodable(&self) -> Vec<Undecodable> {
+        self.undecodable_up_to(usize::MAX)
+    }
+
+    pub(crate) fn undecodable_up_to(&self, limit: usize) -> Vec<Undecodable> {
         let state = self.state.read();
-        state.undecodable.iter().filter_map(|key| state.entries.get(key)?.clone().into_result().err()).collect()
+        let keys = state.undecodable.iter().take(limit);
+        keys.filter_map(|key| state.entries.get(key)?.clone().into_result().err()).collect()
     }
 
     /// The decodable objects of one namespace, found through an index.

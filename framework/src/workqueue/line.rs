@@ -42,6 +42,13 @@ impl Line {
         self.levels.iter().map(|(&priority, level)| (priority, level.len))
     }
 
+    /// The slots, in the order of their turns.
+    pub(super) fn iter(&self) -> impl Iterator<Item = Slot> {
+        let from =
+            |first| std::iter::successors(Some(first), |&slot| self.links.get(slot).map(|link: &Link| link.next));
+        self.levels.values().rev().flat_map(move |level| from(level.first).take(level.len))
+    }
+
     /// Puts a slot that is not in line at the back of its level.
     #[inline]
     pub(super) fn push(&mut self, slot: Slot, priority: i32) {

@@ -73,6 +73,10 @@ impl Meter {
         self.totals.time_held.observe(self.age(slot, now));
     }
 
+    pub(super) fn since(&self, slot: Slot) -> Instant {
+        self.since[slot]
+    }
+
     pub(super) fn age(&self, slot: Slot, now: Instant) -> Duration {
         now.saturating_duration_since(self.since[slot])
     }

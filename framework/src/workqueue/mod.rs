@@ -52,6 +52,7 @@
 
 mod add;
 mod bucket;
+mod inspect;
 mod item;
 pub mod limiter;
 mod line;
@@ -68,6 +69,7 @@ mod waiters;
 pub use add::Add;
 pub use bucket::Bucket;
 pub(crate) use bucket::TokenBucket;
+pub(crate) use inspect::{Awaits, NextRun};
 pub use item::Item;
 pub use limiter::{ExponentialLimiter, FastSlowLimiter, MaxOfLimiter, MaxWaitLimiter, RateLimiter};
 pub use metrics::{Metrics, QueueMetrics};

@@ -4,6 +4,7 @@ use std::borrow::Cow;
 use std::fmt;
 use std::future::poll_fn;
 use std::hash::{BuildHasher, Hash};
+use std::ops::Range;
 use std::pin::pin;
 use std::sync::Arc;
 use std::task::{Poll, Waker, ready};
@@ -15,6 +16,7 @@ use tokio::sync::Notify;
 use tokio::task::coop;
 use tokio::time::{Instant, sleep_until};
 
+use super::inspect::{NextRun, Sample};
 use super::meter::Reading;
 use super::metrics::Source;
 use super::state::{State, Taken};
@@ -89,14 +91,18 @@ impl<K, C> Shared<K, C> {
 }
 
 impl<K: Eq + Clone + 'static, C> Shared<K, C> {
-    pub(super) async fn wait(&self) -> Option<Taken<K, C>> {
+    pub(super) fn wait(&self) -> impl Future<Output = Option<Taken<K, C>>> {
+        self.wait_for(State::take)
+    }
+
+    async fn wait_for<T>(&self, take: impl Fn(&mut State<K, C>) -> Option<T> + Copy) -> Option<T> {
         let mut wait = Wait { shared: self, ticket: None };
         let mut alarm = pin!(None);
         poll_fn(|cx| {
             // A worker that always finds a key must still let other tasks run.
             let budget = ready!(coop::poll_proceed(cx));
             loop {
-                match wait.take_or_park(cx.waker()) {
+                match wait.take_or_park(cx.waker(), take) {
                     Turn::Over(taken) => {
                         budget.made_progress();
                         return Poll::Ready(taken);
@@ -250,6 +256,33 @@ where
     }
 }
 
+/// For the inspector. No call holds the lock for longer as the queue grows.
+impl<K, C> WorkQueue<K, C>
+where
+    K: Hash + Eq + Clone + Send + Sync + 'static,
+    C: Clone + Send + 'static,
+{
+    /// As [`get`](Self::get), with the time that the key was in line. That is zero in a queue without metrics.
+    pub(crate) async fn get_timed(&self) -> Option<(Item<K, C>, Duration)> {
+        self.shared.wait_for(State::take_timed).await.map(|(taken, waited)| (self.item(taken), waited))
+    }
+
+    /// The counts, and up to `limit` keys for each of them.
+    pub(crate) fn sample(&self, limit: usize) -> Sample<K> {
+        self.shared.change(|state| state.sample(limit))
+    }
+
+    pub(crate) fn next_run(&self, key: &K) -> Option<NextRun<C>> {
+        let hash = self.shared.hasher.hash_one(key);
+        self.shared.change(|state| state.next_run(hash, key))
+    }
+
+    /// The keys in these slots, or `None` past the last slot. A key keeps its slot for as long as the queue knows it.
+    pub(crate) fn keys_in(&self, slots: Range<usize>) -> Option<Vec<K>> {
+        self.shared.state.lock().keys_in(slots)
+    }
+}
+
 impl<K, C> Default for WorkQueue<K, C>
 where
     K: Hash + Eq + Clone + Send + Sync + 'static,
@@ -289,12 +322,12 @@ enum Turn<T> {
 impl<K: Eq + Clone + 'static, C> Wait<'_, K, C> {
     /// Looks and parks under one lock, so that neither an add nor a shutdown can slip in between.
     #[inline]
-    fn take_or_park(&mut self, waker: &Waker) -> Turn<Taken<K, C>> {
+    fn take_or_park<T>(&mut self, waker: &Waker, take: impl Fn(&mut State<K, C>) -> Option<T>) -> Turn<T> {
         self.shared.change(|state| {
             if let Some(ticket) = self.ticket.take() {
                 state.unpark(ticket);
             }
-            let taken = state.take();
+            let taken = take(state);
             if taken.is_some() || state.is_shut_down() {
                 return Turn::Over(taken);
             }

@@ -64,6 +64,18 @@ impl Schedule {
         self.live == 0
     }
 
+    pub(super) fn len(&self) -> usize {
+        self.live
+    }
+
+    /// The first slot, and others that are near the front. Finding exactly the next ones could mean reading all.
+    pub(super) fn front(&self, limit: usize) -> impl Iterator<Item = Slot> {
+        let near = self.heap.iter().chain(self.later.values().flatten()).take(1024).map(|&Reverse(timer)| timer);
+        let mut live: Vec<_> = near.filter(|timer| self.by_slot[timer.slot()] == *timer).collect();
+        live.sort_unstable();
+        live.into_iter().take(limit).map(Timer::slot)
+    }
+
     #[inline]
     pub(super) fn first(&self) -> Option<Timer> {
         self.heap.peek().map(|&Reverse(timer)| timer)

@@ -1,6 +1,7 @@
 //! The queue's rules, as a state machine with no locking and no waiting.
 
 use std::borrow::Cow;
+use std::ops::Range;
 use std::task::Waker;
 use std::time::Duration;
 
@@ -9,6 +10,7 @@ use slab::Slab;
 use tokio::time::Instant;
 
 use super::add::{Add, When};
+use super::inspect::{Awaits, NextRun, Sample};
 use super::line::Line;
 use super::meter::{Meter, Reading};
 use super::timers::{Purpose, Timers};
@@ -305,6 +307,47 @@ impl<K, C> State<K, C> {
                 found.remove();
             }
         }
+    }
+}
+
+/// For the inspector.
+impl<K: Eq + Clone + 'static, C: Clone> State<K, C> {
+    /// As `take`, with the time that the key was in line, which is what the meter has just added to its sum.
+    pub(super) fn take_timed(&mut self) -> Option<(Taken<K, C>, Duration)> {
+        let sum = |state: &Self| state.meter.as_ref().map_or(Duration::ZERO, |meter| meter.totals.time_in_line.sum);
+        let before = sum(self);
+        Some((self.take()?, sum(self) - before))
+    }
+
+    pub(super) fn sample(&mut self, limit: usize) -> Sample<K> {
+        let in_line = self.len();
+        let (retries, delays) = (self.timers.schedule(Purpose::Retry), self.timers.schedule(Purpose::Delay));
+        let slots = retries.front(limit).chain(self.line.iter().take(limit)).chain(delays.front(limit));
+        Sample {
+            adds: self.meter.as_ref().map_or(0, |meter| meter.totals.adds),
+            in_line,
+            retries: retries.len(),
+            delays: delays.len(),
+            keys: slots.map(|slot| self.entries[slot].key.clone()).collect(),
+        }
+    }
+
+    pub(super) fn next_run(&mut self, hash: u64, key: &K) -> Option<NextRun<C>> {
+        self.fire_timers(&mut Now::default());
+        let slot = self.find(hash, key)?;
+        let Entry { next_run: Some(run), held, .. } = &self.entries[slot] else { return None };
+        let awaits = match self.timers.deadline(slot) {
+            Some((at, Purpose::Retry)) => Awaits::Retry(at),
+            Some((at, Purpose::Delay)) => Awaits::Delay(at),
+            None if *held => Awaits::Release,
+            None => Awaits::Worker { since: self.meter.as_ref().map(|meter| meter.since(slot)) },
+        };
+        Some(NextRun { cause: run.cause.clone(), priority: run.priority, awaits })
+    }
+
+    pub(super) fn keys_in(&self, slots: Range<Slot>) -> Option<Vec<K>> {
+        let any_left = slots.start < self.entries.capacity();
+        any_left.then(|| slots.filter_map(|slot| Some(self.entries.get(slot)?.key.clone())).collect())
     }
 }
 

@@ -71,6 +71,19 @@ impl Timers {
         self.next().map(|(timer, _)| self.instant(timer.at()))
     }
 
+    pub(super) fn schedule(&self, purpose: Purpose) -> &Schedule {
+        match purpose {
+            Purpose::Delay => &self.delays,
+            Purpose::Retry => &self.retries,
+        }
+    }
+
+    /// The slot's earliest deadline.
+    pub(super) fn deadline(&self, slot: Slot) -> Option<(Instant, Purpose)> {
+        let of = |purpose| Some((self.instant(self.schedule(purpose).of(slot)?.at()), purpose));
+        [Purpose::Retry, Purpose::Delay].into_iter().filter_map(of).min_by_key(|(at, _)| *at)
+    }
+
     /// Takes the next slot whose wait is over, with the time at which it ended.
     #[inline]
     pub(super) fn pop_due(&mut self, now: Instant) -> Option<(Slot, Instant)> {

@@ -243,7 +243,7 @@ fn two_writes(cache: SharedInformer<ConfigMap>) -> OwnWrites<u32> {
     let cache: Arc<dyn AnyInformer> = Arc::new(cache);
     let own_writes = OwnWrites::new([cache].into(), IntCounter::new("timeouts", "help").unwrap());
     for key in [1, 2] {
-        let log = own_writes.new_log();
+        let log = own_writes.new_log(None);
         log.wrote(
             &ConfigMap::api_kind(),
             Write::Stored { metadata: &child(u64::from(key) * 10).metadata, json: b"{}" },

@@ -1,0 +1,119 @@
+//! A read-only page that shows the informers, the queues and each key's recent runs, and the JSON behind it.
+//!
+//! Only the [`History`] is written as work goes on. All else is read when a request asks for it.
+
+mod history;
+mod journal;
+mod refusal;
+pub(crate) mod report;
+mod routes;
+#[cfg(test)]
+mod tests;
+
+use std::{cmp::Reverse, sync::Arc};
+
+use tokio::time::Instant;
+
+use crate::informer::{AnyInformer, Factory};
+pub(crate) use history::History;
+pub(crate) use journal::Journal;
+use report::{Phase, Time};
+
+/// How many keys an overview names of each state, and of an informer's undecodable objects.
+const SAMPLED: usize = 5;
+/// How many keys a search gives.
+const FOUND: usize = 20;
+/// The most bytes of a key, a cause or a message.
+const MAX_TEXT: usize = 1024;
+
+/// A controller, with the type of its keys put away.
+pub(crate) trait Inspected: Send + Sync {
+    fn informers(&self) -> &[Arc<dyn AnyInformer>];
+    /// Its counts, and up to `limit` keys of each state.
+    fn overview(&self, limit: usize) -> report::Controller;
+    /// How many keys have a history, and those that ran last.
+    fn latest(&self, limit: usize) -> (usize, Vec<report::Key>);
+    /// How many keys contain `wanted`, and the shortest of them. So a key that equals it comes first.
+    fn search(&self, wanted: &str, limit: usize) -> (usize, Vec<report::Key>);
+}
+
+pub(crate) struct Inspector {
+    pub(crate) informers: Factory,
+    pub(crate) controllers: Vec<Box<dyn Inspected>>,
+    /// What the manager is doing, and what holds it up.
+    pub(crate) phase: Box<dyn Fn() -> (Phase, Option<String>) + Send + Sync>,
+}
+
+impl Inspector {
+    fn pipeline(&self) -> report::Pipeline {
+        // A controller's informers need not be the manager's.
+        let mut informers = self.informers.all();
+        informers.extend(self.controllers.iter().flat_map(|controller| controller.informers()).cloned());
+        informers.sort_by_cached_key(|it| (it.kind().kind().to_owned(), it.scope().to_string(), it.form(), it.id()));
+        informers.dedup_by_key(|informer| informer.id());
+
+        let controllers = self.controllers.iter().map(|controller| {
+            let is_used = |at: &usize| controller.informers().iter().any(|used| used.id() == informers[*at].id());
+            report::Controller {
+                informers: (0..informers.len()).filter(is_used).collect(),
+                ..controller.overview(SAMPLED)
+            }
+        });
+        let (phase, reason) = (self.phase)();
+        report::Pipeline {
+            now: Time(Instant::now()),
+            phase,
+            reason: reason.as_deref().map(clip),
+            controllers: controllers.collect(),
+            informers: informers.iter().map(|informer| describe(&**informer)).collect(),
+        }
+    }
+
+    /// With nothing to look for, the keys that ran last.
+    fn search(&self, wanted: &str) -> report::Found {
+        let (mut total, mut keys) = (0, Vec::new());
+        for controller in &self.controllers {
+            let found = if wanted.is_empty() { controller.latest(FOUND) } else { controller.search(wanted, FOUND) };
+            total += found.0;
+            keys.extend(found.1);
+        }
+        if wanted.is_empty() {
+            keys.sort_by_key(|key| Reverse(key.runs.first().map(|run| run.started.0)));
+        } else {
+            keys.sort_by_key(|key| key.key.len());
+        }
+        keys.truncate(FOUND);
+        report::Found { now: Time(Instant::now()), total, keys }
+    }
+}
+
+fn describe(informer: &dyn AnyInformer) -> report::Informer {
+    let (stats, synced) = (informer.stats(), informer.has_synced());
+    let problem = if synced { informer.last_error().map(|it| it.to_string()) } else { Some(informer.why_not_synced()) };
+    let undecodable = informer.undecodable(SAMPLED).into_iter();
+    report::Informer {
+        kind: informer.kind().kind().into(),
+        resource: informer.kind().to_string(),
+        scope: clip(&informer.scope().to_string()),
+        form: informer.form(),
+        synced,
+        served: informer.is_served(),
+        problem: problem.as_deref().map(clip),
+        objects: stats.objects,
+        events: stats.events,
+        backlog: stats.handlers.iter().map(|handler| handler.backlog).sum(),
+        relists: stats.relists,
+        silence_seconds: stats.silence.as_secs_f64(),
+        undecodable: stats.undecodable,
+        undecodable_keys: undecodable
+            .map(|it| report::Undecodable { key: clip(it.key().as_str()), reason: clip(it.reason()) })
+            .collect(),
+    }
+}
+
+pub(crate) fn clip(text: &str) -> String {
+    match text.len() {
+        ..=MAX_TEXT => text.into(),
+        _ => [&text[..text.floor_char_boundary(MAX_TEXT - "…".len())], "…"].concat(),
+    }
+}

@@ -1,0 +1,123 @@
+// The diagram from informers through queues to workers, and the table of informers.
+
+/** @import { Controller, Informer, Pipeline } from "./api.js" */
+import { badge, byId, el, show, table } from "./dom.js";
+import { between, duration, number, plural } from "./format.js";
+import { STATES } from "./keys.js";
+
+/** Its condition's name and tone. @type {(informer: Informer) => [string, string]} */
+function health({ synced, served, problem, undecodable }) {
+  if (!synced) return ["not synced", "warn"];
+  if (problem) return ["failing", "bad"];
+  if (!served) return ["not served", "plain"];
+  return undecodable > 0 ? [`${number(undecodable)} undecodable`, "warn"] : ["synced", "good"];
+}
+
+/** @type {(informer: Informer, rate: number, all: Informer[]) => Element} */
+function source(informer, rate, all) {
+  const [condition, tone] = health(informer);
+  const hasTwin = all.some((other) => other !== informer && other.kind === informer.kind);
+  const note = tone !== "good" ? condition : hasTwin && informer.form !== informer.kind ? informer.form : "";
+  const title = `${informer.resource}: ${informer.scope}, as ${informer.form}`;
+  return el(`li.source.${tone}`, [
+    el("span.name", [el("b", informer.kind), el("span.dim", ` ${note}`)], { title }),
+    el("span", number(informer.objects)),
+    el(rate > 0 ? "span.rate.live" : "span.rate", `${number(rate)}/s`),
+  ]);
+}
+
+/**
+ * @param {Controller} controller
+ * @param {(total: "adds" | "runs" | "writes" | "failures") => number} rate
+ * @param {Informer[]} informers
+ */
+function lane(controller, rate, informers) {
+  const { counts, workers } = controller;
+  const states = /** @type {const} */ (["waiting", "backingOff", "parked", "scheduled"]);
+  const figures = states.map((state) => {
+    const [name, tone] = STATES[state];
+    return el(counts[state] > 0 ? `div.${tone}` : "div", [el("dt", name), el("dd", number(counts[state]))]);
+  });
+  const totals = /** @type {const} */ (["adds", "runs", "writes", "failures"]).map((total) =>
+    el("span", [
+      el("span", plural(controller[total], total.slice(0, -1))),
+      el(rate(total) > 0 ? "span.live" : "span", ` ${number(rate(total))}/s`),
+    ]),
+  );
+  const busy = { value: `${counts.running}`, max: `${workers}`, "aria-label": `Busy workers of ${controller.name}` };
+  const kinds = new Set(controller.informers.map((position) => informers[position].kind));
+  return el("li.card.lane", [
+    el("h4", controller.name),
+    el("p.fed.dim", `From ${[...kinds].join(", ")}`),
+    el("div.stages", [
+      el("dl.queue", figures),
+      el(rate("runs") > 0 ? "span.arrow.live" : "span.arrow", "→", { "aria-hidden": "true" }),
+      el("div.workers", [
+        el("b", `${number(counts.running)} of ${number(workers)}`),
+        el("progress", [], busy),
+        el("span.dim", "workers busy"),
+      ]),
+    ]),
+    el("p.totals.dim", totals),
+  ]);
+}
+
+/**
+ * Joins each informer to the queues that it feeds, wherever the layout has put them.
+ * @type {(controllers: Controller[], order: number[], rates: number[]) => void}
+ */
+function drawWires(controllers, order, rates) {
+  const frame = byId("wires").getBoundingClientRect();
+  const wires = controllers.flatMap((controller, row) => {
+    const to = byId("controllers").children[row].getBoundingClientRect();
+    return controller.informers.map((position) => {
+      const from = byId("sources").children[order.indexOf(position)].getBoundingClientRect();
+      const [x1, x2] = [from.right - frame.left, to.left - frame.left];
+      const [y1, y2] = [from, to].map((box) => box.top + box.height / 2 - frame.top);
+      const bend = (x1 + x2) / 2;
+      return el(rates[position] > 0 ? "path.live" : "path", [], {
+        d: `M${x1} ${y1}C${bend} ${y1} ${bend} ${y2} ${x2} ${y2}`,
+      });
+    });
+  });
+  show(byId("wires"), wires);
+}
+
+/** @param {Informer} informer */
+function informerRow(informer) {
+  const { problem, undecodable, undecodableKeys } = informer;
+  const unlisted = undecodable - undecodableKeys.length;
+  const condition = [
+    badge(...health(informer)),
+    problem !== null && el("p.error", problem),
+    ...undecodableKeys.map(({ key, reason }) => el("p.error", `${key}: ${reason}`)),
+    unlisted > 0 && el("p.dim", `and ${number(unlisted)} more`),
+  ];
+  const names = [el("b", informer.resource), el("p.dim", `${informer.scope}, as ${informer.form}`)];
+  const counts = [informer.objects, informer.events, informer.backlog, informer.relists].map(number);
+  return [names, condition, ...counts, `${duration(informer.silenceSeconds)} ago`];
+}
+
+/** Rates are those since `before`. @type {(pipeline: Pipeline, before: Pipeline) => void} */
+export function showPipeline({ now, informers, controllers }, before) {
+  const seconds = between(before.now, now);
+  /** @type {(total: number, earlier?: number) => number} */
+  const rate = (total, earlier = total) => (seconds > 0 ? Math.max(0, total - earlier) / seconds : 0);
+  const earlier = before.informers.length === informers.length ? before.informers : informers;
+  const rates = informers.map((informer, at) => rate(informer.events, earlier[at].events));
+  // Few wires cross if each informer is level with the queues that it feeds.
+  const levels = informers.map((_, at) => {
+    const rows = controllers.flatMap((controller, row) => (controller.informers.includes(at) ? [row] : []));
+    return rows.length > 0 ? rows.reduce((sum, row) => sum + row) / rows.length : controllers.length;
+  });
+  const order = [...informers.keys()].sort((a, b) => levels[a] - levels[b]);
+  const sources = order.map((at) => source(informers[at], rates[at], informers));
+  const lanes = controllers.map((controller, at) =>
+    lane(controller, (total) => rate(controller[total], before.controllers[at]?.[total]), informers),
+  );
+  show(byId("sources"), sources);
+  show(byId("controllers"), lanes);
+  drawWires(controllers, order, rates);
+  const columns = ["Informer", "State", "Objects", "Events", "Backlog", "Relists", "Last heard"];
+  show(byId("informers"), [table(columns, informers.map(informerRow))]);
+}

@@ -1,0 +1,68 @@
+//! Keeps the API server's refusals off the page.
+//!
+//! Validation and admission may quote anything: the object that was sent, the one that is stored, or the ConfigMap that
+//! configures a policy. We have not seen all of those, so we cannot mask them. Instead a message is dropped, but for
+//! the few openings in which the server only names who refused.
+
+use http::StatusCode;
+use kube_core::Status;
+use memchr::memmem;
+
+use super::{MAX_TEXT, clip};
+
+pub(super) const WITHHELD: &str = " (the rest is withheld)";
+/// How our client's errors bring in a refusal.
+const ANSWERED: &str = "the API server answered ";
+/// How kube-client's errors do, and a `Status` that a panic prints.
+const OTHER_MARKS: [&str; 2] = ["ApiError: ", "Status {"];
+/// A stretch of this many bytes in common with a refusal is a quotation.
+const QUOTATION: usize = 12;
+
+/// How a message that names who refused begins, and where the names end.
+const REFUSERS: [(&str, &str); 4] = [
+    ("admission webhook \"", " denied the request"),
+    ("ValidatingAdmissionPolicy '", " denied request"),
+    ("User \"", " in API group"),
+    ("exceeded quota: ", ","),
+];
+
+/// The status code, and who refused or which field was invalid.
+pub(super) fn gist(code: u16, message: &str) -> String {
+    let status = StatusCode::from_u16(code).ok().and_then(|code| code.canonical_reason());
+    let status = format!("{code} {}", status.unwrap_or("Refused"));
+    // The subject is `secrets` or `secrets "name"`. Anything longer may be somebody else's words.
+    let after = |verdict| message.split_once(verdict).filter(|(subject, _)| subject.split(' ').count() <= 2);
+    let reason = after(" is forbidden: ").map_or(message, |(_, reason)| reason);
+    let refuser = REFUSERS.iter().find(|(start, _)| reason.starts_with(start));
+    if let Some((names, _)) = refuser.and_then(|(_, end)| reason.split_once(end)) {
+        return format!("{status}: {names}");
+    }
+    match after(" is invalid: ").and_then(|(_, causes)| causes.trim_start_matches('[').split_once(": ")) {
+        Some((field, _)) if !field.is_empty() && !field.contains(' ') => format!("{status}: field {field}"),
+        _ => status,
+    }
+}
+
+/// An error's text up to where it begins to quote a refusal, and then that refusal's gist.
+pub(super) fn withhold(text: &str, refusals: &[Status]) -> String {
+    let text = &text[..text.floor_char_boundary(2 * MAX_TEXT)];
+    let answer = |code, message| format!("{ANSWERED}{}", gist(code, message));
+    let ours = text.match_indices(ANSWERED).find_map(|(at, _)| {
+        let (code, message) = text[at + ANSWERED.len()..].split_once(": ")?;
+        Some((at, answer(code.parse().ok()?, message)))
+    });
+    let others = OTHER_MARKS.iter().filter_map(|mark| Some((text.find(mark)?, "the API server refused".to_owned())));
+    let quoted = refusals.iter().filter_map(|it| Some((quotation(text, it)?, answer(it.code, &it.message))));
+    match ours.into_iter().chain(others).chain(quoted).min_by_key(|(at, _)| *at) {
+        Some((at, gist)) => clip(&format!("{}{gist}{WITHHELD}", &text[..text.floor_char_boundary(at)])),
+        None => clip(text),
+    }
+}
+
+/// Where `text` first repeats some of the refusal, other than the object's name.
+fn quotation(text: &str, refusal: &Status) -> Option<usize> {
+    let name = refusal.details.as_ref().map_or("", |details| &details.name);
+    let has = |whole: &str, part: &[u8]| memmem::find(whole.as_bytes(), part).is_some();
+    let mut stretches = text.as_bytes().windows(refusal.message.len().clamp(1, QUOTATION));
+    stretches.position(|stretch| has(&refusal.message, stretch) && !has(name, stretch))
+}

@@ -1,0 +1,94 @@
+//! The inspector over HTTP.
+
+use std::{future::ready, sync::Arc};
+
+use axum::{
+    Router,
+    extract::{RawQuery, Request, State},
+    http::{HeaderValue, Method, StatusCode, header},
+    middleware::{self, Next},
+    response::{IntoResponse, Response},
+    routing::get,
+};
+use percent_encoding::percent_decode_str;
+use serde::Serialize;
+
+use super::Inspector;
+
+const SCRIPT: &str = "text/javascript; charset=utf-8";
+const FILES: [(&str, &str, &str); 9] = [
+    ("/", "text/html; charset=utf-8", include_str!("page/index.html")),
+    ("/style.css", "text/css; charset=utf-8", include_str!("page/style.css")),
+    ("/icon.svg", "image/svg+xml", include_str!("page/icon.svg")),
+    ("/api.js", SCRIPT, include_str!("page/api.js")),
+    ("/dom.js", SCRIPT, include_str!("page/dom.js")),
+    ("/format.js", SCRIPT, include_str!("page/format.js")),
+    ("/keys.js", SCRIPT, include_str!("page/keys.js")),
+    ("/main.js", SCRIPT, include_str!("page/main.js")),
+    ("/pipeline.js", SCRIPT, include_str!("page/pipeline.js")),
+];
+
+const HEADERS: [(&str, &str); 5] = [
+    (
+        "content-security-policy",
+        "default-src 'none'; script-src 'self'; style-src 'self'; img-src 'self'; connect-src 'self'; \
+         base-uri 'none'; form-action 'none'; frame-ancestors 'none'; require-trusted-types-for 'script'",
+    ),
+    ("x-content-type-options", "nosniff"),
+    ("cross-origin-resource-policy", "same-origin"),
+    ("referrer-policy", "no-referrer"),
+    ("cache-control", "no-store"),
+];
+
+impl Inspector {
+    pub(crate) fn routes(self) -> Router {
+        let files = FILES.into_iter().fold(Router::new(), |router, (path, media_type, content)| {
+            router.route(path, get(move || ready(([(header::CONTENT_TYPE, media_type)], content))))
+        });
+        let routes = files.route("/api/pipeline", get(pipeline)).route("/api/keys", get(keys));
+        routes.layer(middleware::from_fn(guard)).with_state(Arc::new(self))
+    }
+}
+
+async fn pipeline(State(inspector): State<Arc<Inspector>>) -> Response {
+    json(move || inspector.pipeline()).await
+}
+
+async fn keys(State(inspector): State<Arc<Inspector>>, RawQuery(query): RawQuery) -> Response {
+    let query = query.unwrap_or_default().replace('+', " ");
+    let wanted = query.split('&').find_map(|pair| pair.strip_prefix("search=")).unwrap_or_default();
+    let wanted = percent_decode_str(wanted).decode_utf8_lossy().into_owned();
+    json(move || inspector.search(wanted.trim())).await
+}
+
+/// A search reads every key, so it is kept off the threads that reconcile.
+async fn json<T: Serialize>(report: impl FnOnce() -> T + Send + 'static) -> Response {
+    match tokio::task::spawn_blocking(move || serde_json::to_vec(&report())).await {
+        Ok(Ok(body)) => ([(header::CONTENT_TYPE, "application/json")], body).into_response(),
+        _ => StatusCode::INTERNAL_SERVER_ERROR.into_response(),
+    }
+}
+
+/// Listening on loopback is not enough: a web site can point its own name at 127.0.0.1, and then read what answers.
+async fn guard(request: Request, next: Next) -> Response {
+    let hosts: Vec<_> = request.headers().get_all(header::HOST).iter().collect();
+    let is_for_us = matches!(hosts[..], [host] if host.to_str().is_ok_and(is_local))
+        && request.uri().authority().is_none_or(|target| is_local(target.as_str()));
+    let mut response = if !is_for_us {
+        (StatusCode::FORBIDDEN, "the inspector answers only to localhost, 127.0.0.1 and [::1]\n").into_response()
+    } else if request.method() != Method::GET {
+        (StatusCode::METHOD_NOT_ALLOWED, [(header::ALLOW, "GET")], "the inspector is read-only\n").into_response()
+    } else {
+        next.run(request).await
+    };
+    for (name, value) in HEADERS {
+        response.headers_mut().insert(name, HeaderValue::from_static(value));
+    }
+    response
+}
+
+fn is_local(authority: &str) -> bool {
+    let with_port = authority.rsplit_once(':').filter(|(_, port)| port.bytes().all(|byte| byte.is_ascii_digit()));
+    let host = with_port.map_or(authority, |(host, _)| host);
+    ["localhost", "127.0.0.1", "[::1]"].iter().any(|local| local.eq_ignore_ascii_case(host))
+}

@@ -1,0 +1,95 @@
+//! Why a key ran, and why it does not.
+
+use std::{future::pending, time::Duration};
+
+use jiff::Timestamp;
+use serde_json::{Value, json};
+
+use super::Page;
+use crate::{
+    controller::{Action, Context, Controller, Error},
+    informer::tests::{Script, object},
+    object::ObjectKey,
+    workqueue::{self, Awaits, WorkQueue},
+};
+
+const HOUR: Duration = Duration::from_secs(3600);
+
+fn seconds_until(time: &Value) -> i64 {
+    Timestamp::now().duration_until(time.as_str().unwrap().parse().unwrap()).as_secs()
+}
+
+#[tokio::test]
+async fn each_key_says_what_it_waits_for() {
+    let (informer, script) = Script::synced(&[]).await;
+    let controller = Controller::new("test", &informer).backoff(HOUR, HOUR);
+    let page = Page::of(controller.reconcile(|key: ObjectKey, _: Context| async move {
+        match key.name() {
+            "failing" => Err(Error::msg("no luck")),
+            "hopeless" => Err(Error::terminal("no hope")),
+            "timed" => Ok(Action::requeue_after(2 * HOUR)),
+            _ => pending().await,
+        }
+    }))
+    .await;
+    page.until("/api/pipeline", "/phase", "running").await;
+    for (version, name) in (2..).zip(["failing", "hopeless", "timed", "slow", "next"]) {
+        script.put(object(&format!("dev/{name}"), version)).await;
+    }
+
+    let failing = page.key("FAILING", "/state", "backingOff").await;
+    assert!((3000..=3600).contains(&seconds_until(&failing["until"])), "{failing}");
+    assert_eq!(json!([failing["failures"], failing["runs"][0]["error"]]), json!([1, "no luck"]));
+    assert_eq!(page.key("hopeless", "/runs/0/terminal", true).await["state"], "idle");
+    let timed = page.key("timed", "/state", "scheduled").await;
+    assert!(seconds_until(&timed["until"]) > 3600 && timed["runs"][0]["afterSeconds"] == 7200.0, "{timed}");
+    assert_eq!(page.key("next", "/state", "waiting").await["cause"], "ConfigMap dev/next added");
+    assert_eq!(page.key("slow", "/state", "running").await["again"], false);
+    script.put(object("dev/slow", 9)).await;
+    page.key("slow", "/again", true).await;
+
+    let controller = &page.get("/api/pipeline").await["controllers"][0];
+    assert_eq!(controller["counts"], json!({"running": 1, "parked": 0, "waiting": 1, "backingOff": 1, "scheduled": 1}));
+    let keys: Vec<_> = controller["keys"].as_array().unwrap().iter().map(|key| &key["key"]).collect();
+    assert_eq!(keys, ["dev/slow", "dev/failing", "dev/next", "dev/timed"]);
+    assert_eq!(json!([controller["runs"], controller["failures"]]), json!([3, 2]));
+}
+
+#[tokio::test]
+async fn parked_key_names_its_write_and_each_run_has_its_cause() {
+    let (informer, script) = Script::synced(&["dev/a"]).await;
+    let page = Page::of(Controller::new("test", &informer).reconcile(|_: ObjectKey, ctx: Context| async move {
+        ctx.api().update(&object("dev/a", 5)).await?;
+        Ok(Action::done())
+    }))
+    .await;
+    page.key("dev%2Fa", "/runs/0/result", "done").await;
+    script.put(object("dev/a", 2)).await;
+    assert_eq!(page.key("dev/a", "/state", "parked").await["awaits"], "ConfigMap dev/a");
+    assert_eq!(page.get("/api/pipeline").await["controllers"][0]["keys"][0]["state"], "parked");
+
+    script.put(object("dev/a", 5)).await;
+    let key = page.key("dev/a", "/runs/0/cause", "ConfigMap dev/a updated").await;
+    let [.., second, first] = &key["runs"].as_array().unwrap()[..] else { panic!("{key}") };
+    assert_eq!(first["cause"], "ConfigMap dev/a listed");
+    assert_eq!(first["writes"], json!([{"verb": "update", "object": "ConfigMap dev/a", "error": null}]));
+    assert!(first["parkedSeconds"] == 0.0 && second["parkedSeconds"].as_f64() > Some(0.0), "{key}");
+}
+
+#[tokio::test(start_paused = true)]
+async fn wait_is_the_time_in_line_and_a_sample_follows_the_line() {
+    let metrics = workqueue::Metrics::new(&prometheus::Registry::new()).unwrap().queue("test");
+    let queue: WorkQueue<&str> =
+        WorkQueue::with_settings(workqueue::Settings { metrics: Some(metrics), ..Default::default() });
+    queue.add("first");
+    queue.add_after("delayed", HOUR);
+    queue.add_with("urgent", workqueue::Add::new(()).priority(1));
+    assert_eq!(queue.sample(5).keys, ["urgent", "first", "delayed"]);
+
+    tokio::time::advance(3 * HOUR).await;
+    assert!(matches!(queue.next_run(&"delayed").unwrap().awaits, Awaits::Worker { .. }));
+    for wanted in [("urgent", 3 * HOUR), ("first", 3 * HOUR), ("delayed", 2 * HOUR)] {
+        let (item, waited) = queue.get_timed().await.unwrap();
+        assert_eq!((*item.key(), waited), wanted);
+    }
+}
