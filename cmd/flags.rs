@@ -1,6 +1,6 @@
 //! The values that flags take.
 
-use std::net::{Ipv6Addr, SocketAddr, ToSocketAddrs};
+use std::net::{Ipv4Addr, Ipv6Addr, SocketAddr, ToSocketAddrs};
 use std::num::NonZeroUsize;
 use std::time::Duration;
 
@@ -123,6 +123,28 @@ pub(crate) fn bind_address(text: &str) -> Result<BindAddress, String> {
     Ok(BindAddress(Some(address)))
 }
 
+/// For the inspector. No name but `localhost` is looked up, since it could stand for any address.
+pub(crate) fn loopback_address(text: &str) -> Result<BindAddress, String> {
+    const FORMS: &str = "write :PORT, localhost:PORT, 127.0.0.1:PORT or [::1]:PORT, or 0 for off";
+    if text == "0" {
+        return Ok(BindAddress(None));
+    }
+    let (host, port) = text.rsplit_once(':').ok_or(FORMS)?;
+    let port: u16 = port.parse().map_err(|_| format!("{port:?} is not a port from 0 to 65535; {FORMS}"))?;
+    let address = if matches!(host, "" | "localhost") {
+        Ok((Ipv4Addr::LOCALHOST, port).into())
+    } else {
+        text.parse::<SocketAddr>()
+    };
+    match address {
+        Ok(address) if address.ip().is_loopback() => Ok(BindAddress(Some(address))),
+        _ => Err(format!(
+            "the inspector has no login, so it listens on loopback only. Reach it in a pod with \
+             `kubectl port-forward`, and {FORMS}"
+        )),
+    }
+}
+
 pub(crate) fn duration(text: &str) -> Result<Duration, &'static str> {
     const LONGEST: Duration = Duration::from_secs(365 * 24 * 60 * 60);
     let duration = text.parse::<jiff::SignedDuration>().ok().and_then(|signed| Duration::try_from(signed).ok());
@@ -163,6 +185,22 @@ mod tests {
         assert_eq!(parsed("[::1]:9"), "[::1]:9".parse().ok());
         for bad in ["", "8080", ":", ":65536", "127.0.0.1", "http://127.0.0.1:80/"] {
             assert!(bind_address(bad).unwrap_err().contains("0 for off"), "{bad}");
+        }
+    }
+
+    #[test]
+    fn inspector_takes_only_loopback_and_a_bare_port_means_that() {
+        let parsed = |text| loopback_address(text).unwrap().0;
+        assert_eq!(parsed("0"), None);
+        for text in [":1", "localhost:1", "127.0.0.1:1"] {
+            assert_eq!(parsed(text), "127.0.0.1:1".parse().ok());
+        }
+        assert_eq!(parsed("[::1]:9"), "[::1]:9".parse().ok());
+        for open in ["0.0.0.0:1", "[::]:1", "192.0.2.1:1", "example.invalid:1"] {
+            assert!(loopback_address(open).unwrap_err().contains("kubectl port-forward"), "{open}");
+        }
+        for bad in ["", "8082", ":", ":65536"] {
+            assert!(loopback_address(bad).unwrap_err().contains("0 for off"), "{bad}");
         }
     }
 

@@ -59,6 +59,11 @@ pub(crate) struct Args {
     #[arg(default_value = ":8081")]
     health_probe_bind_address: BindAddress,
 
+    /// Where to serve the inspector, a page of the queues and each key's runs; loopback only; 0 is off
+    #[arg(long, env = "TRIMTAB_INSPECT_BIND_ADDRESS", value_name = "ADDRESS", value_parser = flags::loopback_address)]
+    #[arg(default_value = "0")]
+    inspect_bind_address: BindAddress,
+
     /// How long to keep trying to fill the caches at start, before exiting with status 1
     #[arg(long, env = "TRIMTAB_CACHE_SYNC_TIMEOUT", value_name = "TIME", value_parser = flags::duration)]
     #[arg(default_value = "2m")]
@@ -89,6 +94,7 @@ pub(crate) async fn run(args: Args) -> anyhow::Result<()> {
     settings.client.context = args.context.filter(|name| !name.is_empty());
     settings.metrics_address = args.metrics_bind_address.0;
     settings.probe_address = args.health_probe_bind_address.0;
+    settings.inspect_address = args.inspect_bind_address.0;
     settings.leader_election = args.leader_elect.then(|| {
         let (mut election, duration) = (leader::Settings::new(LEASE), args.leader_elect_lease_duration);
         election.namespace.clone_from(&args.namespace);
@@ -123,6 +129,9 @@ pub(crate) async fn run(args: Args) -> anyhow::Result<()> {
 fn with_flag(error: manager::Error) -> anyhow::Error {
     match error {
         manager::Error::Bind { what: "metrics", .. } => anyhow::Error::new(error).context("--metrics-bind-address"),
+        manager::Error::Bind { what: "the inspector", .. } => {
+            anyhow::Error::new(error).context("--inspect-bind-address")
+        }
         manager::Error::Bind { .. } => anyhow::Error::new(error).context("--health-probe-bind-address"),
         other => other.into(),
     }

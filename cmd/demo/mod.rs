@@ -9,6 +9,7 @@ mod stage;
 mod story;
 mod target_config;
 
+use std::net::Ipv4Addr;
 use std::time::Instant;
 
 use anyhow::{Context, bail};
@@ -35,7 +36,7 @@ async fn play(story: &Story, stage: &Stage, cloud: &Cloud) -> anyhow::Result<()>
 
 #[derive(clap::Args)]
 pub(crate) struct Args {
-    /// Stay up afterwards, and print kubectl commands to try
+    /// Stay up afterwards, and print kubectl commands to try and the inspector's address
     #[arg(long)]
     keep: bool,
 }
@@ -46,14 +47,15 @@ pub(crate) async fn run(args: Args) -> anyhow::Result<()> {
     let story = Story::default();
 
     let (env, cloud, manager) = stop.run_until_cancelled(set_up(&story, args.keep)).await.context("interrupted")??;
+    let inspector = manager.inspect_address();
     let stop_operator = CancellationToken::new();
     let mut operator = tokio::spawn(manager.run(stop_operator.clone()));
     let show = async {
         let stage = Stage::new(&env)?;
         stop.run_until_cancelled(play(&story, &stage, &cloud)).await.context("interrupted")??;
         story.end();
-        if args.keep {
-            story.invite(&env, &TO_TRY.concat());
+        if let Some(inspector) = inspector {
+            story.invite(&env, inspector, &TO_TRY.concat());
             stop.cancelled().await;
         } else {
             story.aside("`trimtab demo --keep` leaves the cluster up for you to explore.");
@@ -100,7 +102,9 @@ async fn set_up(story: &Story, keep: bool) -> anyhow::Result<(TestEnv, Cloud, Ma
     let mut settings = trimtab_controllers::Settings::default();
     // Also under `--keep`, no LBRegistrar that anybody applies here can reach Oracle.
     settings.lb_registrar.endpoint = Some(cloud.endpoint().parse()?);
-    let mut manager = Manager::new(env.client().await, manager::Settings::default())?;
+    let mut serving = manager::Settings::default();
+    serving.inspect_address = keep.then_some((Ipv4Addr::LOCALHOST, 0).into());
+    let mut manager = Manager::new(env.client().await, serving)?;
     for controller in ControllerName::ALL {
         controller.register(&mut manager, &settings)?;
     }

@@ -1,6 +1,7 @@
 //! What the demo prints. A step is printed as done only after its claim has been checked.
 
 use std::io::Write;
+use std::net::SocketAddr;
 use std::path::Path;
 use std::sync::atomic::{AtomicUsize, Ordering};
 use std::time::Duration;
@@ -79,7 +80,7 @@ impl Story {
     }
 
     /// Prints lines that can be pasted into a shell as they are.
-    pub(super) fn invite(&self, env: &TestEnv, commands: &[(&str, &str)]) {
+    pub(super) fn invite(&self, env: &TestEnv, inspector: SocketAddr, commands: &[(&str, &str)]) {
         say("\nThe cluster and the operator are still up. In another terminal:\n");
         say(&format!("  export KUBECONFIG={}", quoted(env.kubeconfig())));
         if let Some(folder) = env.kubectl().and_then(Path::parent) {
@@ -89,6 +90,7 @@ impl Story {
             say(&format!("\n  {DIM}# {purpose}{DIM:#}"));
             arguments.lines().for_each(|arguments| say(&format!("  kubectl {arguments}")));
         }
+        say(&format!("\nThe inspector shows what runs, and why: {BOLD}http://{inspector}/{BOLD:#}"));
         say("\nCtrl-C stops everything and removes the cluster.");
     }
 }

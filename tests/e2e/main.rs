@@ -7,6 +7,7 @@ mod configmap_sync;
 mod corner;
 mod formats;
 mod harness;
+mod inspector;
 mod install;
 mod lb_registrar;
 mod manifests;

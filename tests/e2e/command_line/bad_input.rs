@@ -97,7 +97,7 @@ async fn port_in_use_exits_at_once() {
     let cluster = idle_cluster().await;
     let taken = TcpListener::bind("127.0.0.1:0").unwrap();
     let address = taken.local_addr().unwrap().to_string();
-    for flag in ["--metrics-bind-address", "--health-probe-bind-address"] {
+    for flag in ["--metrics-bind-address", "--health-probe-bind-address", "--inspect-bind-address"] {
         let message = refused_at_once(cluster.operator().await.args([flag, &address])).await;
         assert_says(&message, &[&address, "in use", flag]);
     }

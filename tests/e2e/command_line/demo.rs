@@ -100,6 +100,10 @@ async fn kept_demo_prints_commands_that_work_and_ends_with_0_on_ctrl_c() {
     let children = children(&demo);
 
     let story = demo.stdout();
+    let inspector = story.split_whitespace().find(|word| word.starts_with("http://127.0.0.1:")).unwrap();
+    let agent = ureq::Agent::config_builder().proxy(None).build().new_agent();
+    let runs = agent.get(format!("{inspector}api/keys?search=dev-to-qat")).call().unwrap().into_body().read_to_string();
+    assert_says(&runs.unwrap(), &["configmap-sync", r#""result":"done""#]);
     if story.contains("export PATH=") {
         let commands =
             story.lines().map(str::trim).filter(|line| line.starts_with("export ") || line.starts_with("kubectl "));
