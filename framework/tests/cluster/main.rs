@@ -1,5 +1,6 @@
 //! The framework against a real etcd and kube-apiserver.
 
+mod built_in;
 mod client;
 mod controller;
 mod events;
