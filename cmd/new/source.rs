@@ -73,7 +73,9 @@ impl Source {
         let (scheme, rest) = url.split_once("://").unwrap_or_default();
         let authority = rest.split('/').next().unwrap_or_default();
         let (user, host) = authority.rsplit_once('@').unwrap_or(("", authority));
-        ensure!(!user.contains(':'), "the URL's password would be written into Cargo.toml; use a credential helper");
+        // Over HTTP, a token often stands in the place of the user.
+        let is_secret = user.contains(':') || (scheme.starts_with("http") && !user.is_empty());
+        ensure!(!is_secret, "the URL's password or token would be written into Cargo.toml; use a credential helper");
         match scheme {
             "https" | "http" | "ssh" | "git" => ensure!(!host.is_empty(), "the URL has no host"),
             "file" => ensure!(local(url).is_some_and(|path| Path::new(&path).is_dir()), "the URL names no folder"),
@@ -179,6 +181,7 @@ mod tests {
             ("https://example.com/a\nb", "no spaces"),
             ("https://example.com/trimtab?branch=main", "URL#COMMIT"),
             ("https://me:hunter2@example.com/trimtab", "password"),
+            ("https://hunter2@example.com/trimtab", "token"),
             ("file:///nonexistent", "no folder"),
         ] {
             let error = format!("{:#}", Source::parse(text).unwrap_err());

@@ -1,4 +1,5 @@
-//! The recent runs of one controller's keys. When it is full, the key that ran longest ago is forgotten.
+//! The recent runs of one controller's keys. When it is full, the key that ran longest ago is forgotten,
+//! but those that failed for good go last: they never run again, and are the ones that people look for.
 
 use std::{collections::BTreeMap, fmt::Display, hash::Hash, ops::Range, sync::Arc, time::Duration};
 
@@ -28,6 +29,8 @@ struct State<Q> {
     slots: HashMap<Q, usize>,
     /// The slots, by the number of their last run.
     by_age: BTreeMap<u64, usize>,
+    /// The same, for the keys whose last run failed for good.
+    given_up: BTreeMap<u64, usize>,
     bytes: usize,
     running: HashMap<Q, Arc<Journal>>,
     totals: Totals,
@@ -48,8 +51,12 @@ impl<Q: Hash + Eq + Clone + Display> History<Q> {
     }
 
     pub(super) fn with_limits(max_keys: usize, max_bytes: usize) -> Self {
-        let (records, slots, by_age, bytes, running, totals) = Default::default();
-        Self { state: Mutex::new(State { records, slots, by_age, bytes, running, totals }), max_keys, max_bytes }
+        let (records, slots, by_age, given_up, bytes, running, totals) = Default::default();
+        Self {
+            state: Mutex::new(State { records, slots, by_age, given_up, bytes, running, totals }),
+            max_keys,
+            max_bytes,
+        }
     }
 
     /// Notes that the key's turn came, but that it has to wait for its last run's writes.
@@ -73,6 +80,7 @@ impl<Q: Hash + Eq + Clone + Display> History<Q> {
 
         let state = &mut *self.state.lock();
         state.running.remove(key);
+        let is_given_up = matches!(outcome, Outcome::Failed { terminal: true, .. });
         state.totals.runs += 1;
         state.totals.writes += write_count;
         state.totals.failures += u64::from(matches!(outcome, Outcome::Failed { .. }));
@@ -97,14 +105,15 @@ impl<Q: Hash + Eq + Clone + Display> History<Q> {
         record.runs.reserve_exact(1);
         record.runs.insert(0, run);
 
-        state.by_age.remove(&record.last_run);
+        state.by_age.remove(&record.last_run).or_else(|| state.given_up.remove(&record.last_run));
         state.bytes -= record.bytes;
         (record.last_run, record.bytes) = (state.totals.runs, key_bytes + record.runs.iter().map(bytes).sum::<usize>());
-        state.by_age.insert(record.last_run, slot);
+        let order = if is_given_up { &mut state.given_up } else { &mut state.by_age };
+        order.insert(record.last_run, slot);
         state.bytes += record.bytes;
 
         while (state.records.len() > self.max_keys || state.bytes > self.max_bytes)
-            && let Some((_, oldest)) = state.by_age.pop_first()
+            && let Some((_, oldest)) = state.by_age.pop_first().or_else(|| state.given_up.pop_first())
         {
             let record = state.records.remove(oldest);
             state.slots.remove(&record.key);
@@ -141,7 +150,9 @@ impl<Q: Hash + Eq + Clone + Display> History<Q> {
     /// How many keys are remembered, and those that ran last.
     pub(crate) fn latest(&self, limit: usize) -> (usize, Vec<Q>) {
         let state = self.state.lock();
-        let keys = state.by_age.values().rev().take(limit).map(|&slot| state.records[slot].key.clone());
+        let last: BTreeMap<_, _> =
+            [&state.by_age, &state.given_up].into_iter().flat_map(|it| it.iter().rev().take(limit)).collect();
+        let keys = last.into_values().rev().take(limit).map(|&slot| state.records[slot].key.clone());
         (state.records.len(), keys.collect())
     }
 

@@ -63,7 +63,7 @@ impl Inspector {
         report::Pipeline {
             now: Time(Instant::now()),
             phase,
-            reason: reason.as_deref().map(clip),
+            reason: reason.as_deref().map(refusal::of_readers),
             controllers: controllers.collect(),
             informers: informers.iter().map(|informer| describe(&**informer)).collect(),
         }
@@ -98,7 +98,7 @@ fn describe(informer: &dyn AnyInformer) -> report::Informer {
         form: informer.form(),
         synced,
         served: informer.is_served(),
-        problem: problem.as_deref().map(clip),
+        problem: problem.as_deref().map(refusal::of_readers),
         objects: stats.objects,
         events: stats.events,
         backlog: stats.handlers.iter().map(|handler| handler.backlog).sum(),

@@ -15,11 +15,17 @@ pub(super) const WITHHELD: &str = " (the rest is withheld)";
 const ANSWERED: &str = "the API server answered ";
 /// How kube-client's errors do, and a `Status` that a panic prints.
 const OTHER_MARKS: [&str; 2] = ["ApiError: ", "Status {"];
+/// What comes before a value in serde's errors, and in the panic of an `unwrap`.
+const VALUE_MARKS: [&str; 5] =
+    ["invalid type", "invalid value", "unknown variant", "unknown field", "on an `Err` value"];
 /// A stretch of this many bytes in common with a refusal is a quotation.
 const QUOTATION: usize = 12;
 
 /// How a message that names who refused begins, and where the names end.
-const REFUSERS: [(&str, &str); 4] = [
+const REFUSERS: [(&str, &str); 7] = [
+    ("Internal error occurred: failed calling webhook \"", ": failed to "),
+    ("violates PodSecurity \"", ": "),
+    ("unable to create new content in namespace ", " because"),
     ("admission webhook \"", " denied the request"),
     ("ValidatingAdmissionPolicy '", " denied request"),
     ("User \"", " in API group"),
@@ -52,11 +58,23 @@ pub(super) fn withhold(text: &str, refusals: &[Status]) -> String {
         Some((at, answer(code.parse().ok()?, message)))
     });
     let others = OTHER_MARKS.iter().filter_map(|mark| Some((text.find(mark)?, "the API server refused".to_owned())));
-    let quoted = refusals.iter().filter_map(|it| Some((quotation(text, it)?, answer(it.code, &it.message))));
-    match ours.into_iter().chain(others).chain(quoted).min_by_key(|(at, _)| *at) {
+    let values = VALUE_MARKS.iter().filter_map(|mark| Some((text.find(mark)?, (*mark).to_owned())));
+    // Refusals about one object begin alike, and the run ended on the last.
+    let quoted = refusals.iter().rev().filter_map(|it| Some((quotation(text, it)?, answer(it.code, &it.message))));
+    match ours.into_iter().chain(others).chain(quoted).chain(values).min_by_key(|(at, _)| *at) {
         Some((at, gist)) => clip(&format!("{}{gist}{WITHHELD}", &text[..text.floor_char_boundary(at)])),
         None => clip(text),
     }
+}
+
+/// Why informers fail, one to a line. A conversion webhook's failure can quote an object. A refusal of the reader
+/// cannot, and our advice follows it.
+pub(super) fn of_readers(text: &str) -> String {
+    let is_about_us = |line: &str| {
+        line.split_once(ANSWERED).is_some_and(|(_, rest)| rest.starts_with("401") || rest.starts_with("403"))
+    };
+    let lines = text.lines().map(|line| if is_about_us(line) { line.to_owned() } else { withhold(line, &[]) });
+    clip(&lines.collect::<Vec<_>>().join("\n"))
 }
 
 /// Where `text` first repeats some of the refusal, other than the object's name.

@@ -25,6 +25,14 @@ fn key_that_ran_longest_ago_is_forgotten_first() {
 }
 
 #[test]
+fn key_that_failed_for_good_is_forgotten_last() {
+    let history = History::with_limits(3, usize::MAX);
+    run(&history, 0, Outcome::Failed { error: "stuck".into(), terminal: true });
+    (1..10).for_each(|key| run(&history, key, Outcome::Done));
+    assert_eq!(history.latest(10), (3, vec![9, 8, 0]));
+}
+
+#[test]
 fn long_errors_leave_room_for_fewer_keys() {
     let history = History::with_limits(usize::MAX, 10_000);
     (0..100).for_each(|key| run(&history, key, Outcome::Failed { error: "e".repeat(1000), terminal: false }));

@@ -6,7 +6,7 @@ use super::{Page, settings};
 use crate::{
     controller::{Action, Context, Controller, Error},
     informer::tests::{Script, client, object},
-    inspector::refusal::{gist, withhold},
+    inspector::refusal::{gist, of_readers, withhold},
     object::ObjectKey,
 };
 
@@ -77,4 +77,16 @@ fn gist_names_who_refused_or_the_field_and_nothing_else() {
     ] {
         assert_eq!(gist(403, message), format!("403 Forbidden{kept}"));
     }
+}
+
+#[test]
+fn values_that_libraries_and_failed_lists_quote_are_withheld() {
+    let serde = serde_json::from_value::<u8>(json!(VALUE)).unwrap_err().to_string();
+    assert_eq!(withhold(&serde, &[]), "invalid type (the rest is withheld)");
+    let panic = format!("called `Result::unwrap()` on an `Err` value: {VALUE}");
+    assert!(!withhold(&panic, &[]).contains(VALUE));
+
+    let denied = "cannot watch a: the API server answered 403: no. Grant it";
+    let shown = of_readers(&format!("{denied}\ncannot watch b: the API server answered 500: cannot convert {VALUE}"));
+    assert!(shown.starts_with(denied) && shown.contains("500") && !shown.contains(VALUE), "{shown}");
 }
