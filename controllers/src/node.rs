@@ -24,9 +24,9 @@ pub(crate) struct StoredNode {
 #[derive(PartialEq, Deserialize, Message)]
 #[serde(default)]
 pub(crate) struct Spec {
-    #[prost(string, tag = "3")]
-    #[serde(rename = "providerID", deserialize_with = "or_default")]
-    pub provider_id: String,
+    #[prost(bytes = "vec", tag = "3")]
+    #[serde(rename = "providerID", deserialize_with = "bytes")]
+    pub provider_id: Vec<u8>,
     #[prost(message, repeated, tag = "5")]
     #[serde(deserialize_with = "or_default")]
     pub taints: Vec<Taint>,
@@ -53,32 +53,44 @@ pub(crate) struct Status {
 #[derive(PartialEq, Deserialize, Message)]
 #[serde(default)]
 struct Condition {
-    #[prost(string, tag = "1")]
-    r#type: String,
-    #[prost(string, tag = "2")]
-    status: String,
+    #[prost(bytes = "vec", tag = "1")]
+    #[serde(deserialize_with = "bytes")]
+    r#type: Vec<u8>,
+    #[prost(bytes = "vec", tag = "2")]
+    #[serde(deserialize_with = "bytes")]
+    status: Vec<u8>,
 }
 
 #[derive(PartialEq, Deserialize, Message)]
 #[serde(default)]
 struct Address {
-    #[prost(string, tag = "1")]
-    r#type: String,
-    #[prost(string, tag = "2")]
-    address: String,
+    #[prost(bytes = "vec", tag = "1")]
+    #[serde(deserialize_with = "bytes")]
+    r#type: Vec<u8>,
+    #[prost(bytes = "vec", tag = "2")]
+    #[serde(deserialize_with = "bytes")]
+    address: Vec<u8>,
 }
 
 fn or_default<'de, D: Deserializer<'de>, T: Deserialize<'de> + Default>(deserializer: D) -> Result<T, D::Error> {
     Option::deserialize(deserializer).map(Option::unwrap_or_default)
 }
 
+/// For text that the server does not check. If it were not UTF-8, a `String` would make the whole Node undecodable.
+fn bytes<'de, D: Deserializer<'de>>(deserializer: D) -> Result<Vec<u8>, D::Error> {
+    or_default(deserializer).map(String::into_bytes)
+}
+
 impl Status {
     pub(crate) fn is_ready(&self) -> bool {
-        self.conditions.iter().any(|it| it.r#type == "Ready" && it.status == "True")
+        self.conditions.iter().any(|it| it.r#type == b"Ready" && it.status == b"True")
     }
 
     pub(crate) fn internal_addresses(&self) -> impl Iterator<Item = IpAddr> {
-        self.addresses.iter().filter(|it| it.r#type == "InternalIP").filter_map(|it| it.address.parse().ok())
+        self.addresses
+            .iter()
+            .filter(|it| it.r#type == b"InternalIP")
+            .filter_map(|it| str::from_utf8(&it.address).ok()?.parse().ok())
     }
 }
 

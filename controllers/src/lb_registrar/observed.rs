@@ -60,7 +60,8 @@ impl From<StoredNode> for NodeView {
         let ObjectMeta { name, namespace, uid, resource_version, deletion_timestamp, labels, .. } = metadata.0;
         let head = Head { name, namespace, uid, resource_version, deletion_timestamp, labels };
         let (metadata, exclusion) = head.split(EXCLUDE_LABEL);
-        let instance = spec.provider_id.strip_prefix("oci://").unwrap_or(&spec.provider_id);
+        let provider_id = String::from_utf8_lossy(&spec.provider_id);
+        let instance = provider_id.strip_prefix("oci://").unwrap_or(&provider_id);
         let facts = NodeFacts {
             addresses: status.internal_addresses().collect(),
             instance: instance.starts_with("ocid1.instance.").then(|| instance.into()),

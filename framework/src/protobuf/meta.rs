@@ -100,14 +100,14 @@ message!(Identity, NAME | NAMESPACE | UID | RESOURCE_VERSION | GENERATION | DELE
 
 #[derive(Message)]
 struct Owner {
-    #[prost(string, tag = "1")]
-    kind: String,
-    #[prost(string, tag = "3")]
-    name: String,
-    #[prost(string, tag = "4")]
-    uid: String,
-    #[prost(string, tag = "5")]
-    api_version: String,
+    #[prost(bytes = "vec", tag = "1")]
+    kind: Vec<u8>,
+    #[prost(bytes = "vec", tag = "3")]
+    name: Vec<u8>,
+    #[prost(bytes = "vec", tag = "4")]
+    uid: Vec<u8>,
+    #[prost(bytes = "vec", tag = "5")]
+    api_version: Vec<u8>,
     #[prost(bool, optional, tag = "6")]
     controller: Option<bool>,
     #[prost(bool, optional, tag = "7")]
@@ -151,6 +151,7 @@ fn merge<B: Buf>(
             let mut owner = Owner::default();
             message::merge(wire, &mut owner, buf, ctx)?;
             let Owner { kind, name, uid, api_version, controller, block_owner_deletion } = owner;
+            let [kind, name, uid, api_version] = [kind, name, uid, api_version].map(mended);
             // A list's first growth would make room for four, and most objects have one.
             let owners = into.owner_references.get_or_insert_with(|| Vec::with_capacity(1));
             owners.push(OwnerReference { kind, name, uid, api_version, controller, block_owner_deletion });
@@ -160,7 +161,6 @@ fn merge<B: Buf>(
     Ok(())
 }
 
-/// The server stores an annotation that is not UTF-8, and mends it only for JSON. That must not hide the object.
 #[inline]
 fn text(wire: WireType, buf: &mut impl Buf) -> Result<String, DecodeError> {
     check_wire_type(WireType::LengthDelimited, wire)?;
@@ -171,7 +171,13 @@ fn text(wire: WireType, buf: &mut impl Buf) -> Result<String, DecodeError> {
     }
     let mut bytes = Vec::with_capacity(length);
     bytes.put(buf.take(length));
-    Ok(String::from_utf8(bytes).unwrap_or_else(|error| String::from_utf8_lossy(error.as_bytes()).into_owned()))
+    Ok(mended(bytes))
+}
+
+/// The server stores text that is not UTF-8, and mends it only for JSON. That must not hide the object.
+#[inline]
+fn mended(bytes: Vec<u8>) -> String {
+    String::from_utf8(bytes).unwrap_or_else(|error| String::from_utf8_lossy(error.as_bytes()).into_owned())
 }
 
 impl Meta {
@@ -199,6 +205,7 @@ impl Meta {
         }
         for owner in from.owner_references.iter().flatten().cloned() {
             let OwnerReference { kind, name, uid, api_version, controller, block_owner_deletion } = owner;
+            let [kind, name, uid, api_version] = [kind, name, uid, api_version].map(String::into_bytes);
             message::encode(
                 OWNERS,
                 &Owner { kind, name, uid, api_version, controller, block_owner_deletion },

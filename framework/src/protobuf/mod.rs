@@ -1,7 +1,8 @@
 //! Lets a view be listed and watched as protobuf, which costs both ends a fraction of what JSON does.
 //!
 //! Give each field its tag as well as its name, and say so in [`Object::protobuf`](crate::Object::protobuf). The tags
-//! are in the `generated.proto` files of `k8s.io/api`, and in the crate `k8s-pb`.
+//! are in the `generated.proto` files of `k8s.io/api`, and in the crate `k8s-pb`. Depend on the version of [`prost`]
+//! that is exported here, 0.14.
 //!
 //! ```
 //! use k8s_openapi::api::core::v1::Pod;
@@ -61,6 +62,7 @@ use std::fmt;
 use kube_core::ObjectMeta;
 pub(crate) use meta::Partial;
 pub use meta::{Identity, Meta};
+pub use prost;
 use prost::{DecodeError, Message};
 pub use scalars::{IntOrString, Quantity, Time};
 

@@ -15,7 +15,7 @@ use crate::{
 /// memory of the decoded object, and each [`unpack`](Self::unpack) decodes it anew.
 ///
 /// The bytes are protobuf if `K` [reads that](crate::protobuf), and otherwise JSON, which is larger. Either way they
-/// hold all of the object, also what `K` has no field for.
+/// hold all of the object but `managedFields`, also what `K` has no field for. `k8s-openapi` types read only JSON.
 ///
 /// ```
 /// use k8s_openapi::api::core::v1::Pod;

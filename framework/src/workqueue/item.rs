@@ -60,7 +60,8 @@ impl<K: Eq + Clone + 'static, C> Item<K, C> {
     /// Ends this run and takes the next key in its place: the same as dropping the item and calling
     /// [`get`](super::WorkQueue::get), but with one turn at the queue's lock where a key is in line.
     ///
-    /// `false` means that the queue has shut down. After that, or if the call is cancelled, the item holds no key.
+    /// `false` means that the queue has shut down. After that, or if the call is cancelled while it waits, the item
+    /// still names its last key but no longer holds it, and is only fit to be dropped or advanced.
     #[inline]
     pub async fn advance(&mut self) -> bool {
         // A worker that always finds a key must still let other tasks run, and holds no key meanwhile.

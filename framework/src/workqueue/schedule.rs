@@ -48,10 +48,10 @@ impl Timer {
 /// while. But it is never on top, and the cancelled never outnumber the live.
 #[derive(Default)]
 pub(super) struct Schedule {
-    /// The timers of the ticks before `horizon`. It is empty only if `later` is.
+    /// The timers of the earliest tick. It is empty only if `later` is.
     heap: BinaryHeap<Reverse<Timer>>,
     later: BTreeMap<u64, Vec<Reverse<Timer>>>,
-    horizon: u64,
+    earliest: u64,
     /// The live timers, or `Timer::NONE`.
     by_slot: Vec<Timer>,
     live: usize,
@@ -96,9 +96,12 @@ impl Schedule {
         self.by_slot[slot] = timer;
         self.live += 1;
         if self.heap.is_empty() {
-            self.horizon = timer.tick() + 1;
+            self.earliest = timer.tick();
+        } else if timer.tick() < self.earliest {
+            self.later.insert(self.earliest, std::mem::take(&mut self.heap).into_vec());
+            self.earliest = timer.tick();
         }
-        if timer.tick() < self.horizon {
+        if timer.tick() == self.earliest {
             self.heap.push(Reverse(timer));
         } else {
             self.later.entry(timer.tick()).or_default().push(Reverse(timer));
@@ -139,7 +142,7 @@ impl Schedule {
                 None => {
                     let Some((tick, timers)) = self.later.pop_first() else { return };
                     self.heap.extend(timers);
-                    self.horizon = tick + 1;
+                    self.earliest = tick;
                 }
             }
         }

@@ -142,6 +142,12 @@ fn packed_object_keeps_fields_that_its_type_lacks_and_shows_changed_metadata() {
     );
 }
 
+#[test]
+fn owner_that_is_not_utf8_is_mended_as_in_json() {
+    let owned = View::decode(&*field(1, field(13, field(3, b"a\xff")))).unwrap();
+    assert_eq!(owned.metadata.0.owner_references.unwrap()[0].name, "a\u{fffd}");
+}
+
 const WORDS: &[&str] = &["\0", "\u{7f}", "\u{80}", "\n\0", "\u{12}\u{1}", "k8s\0", "\u{10ffff}", "\u{b}", "\t"];
 
 /// Checks that chunks make no difference, and gives a coarse account of the result.

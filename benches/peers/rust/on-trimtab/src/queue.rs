@@ -1,4 +1,4 @@
-//! The queue works, with the key type that controllers use. Each add pays for its clone of the key.
+//! The queue works, with the key type that controllers use.
 
 use std::sync::Arc;
 use std::sync::atomic::AtomicUsize;
