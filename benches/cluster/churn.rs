@@ -24,7 +24,7 @@ use crate::fleet::{self, MANAGED};
 use crate::harness::{Cluster, Operator};
 use crate::load::{create_all, scaled};
 use crate::report::{against, figure};
-use crate::usage::{quiet, resident_memory};
+use crate::usage::{own_memory, quiet};
 
 const SECONDS: usize = 600;
 /// Of `BATCH` sources each, which with their copies are 94,000 keys.
@@ -61,7 +61,7 @@ pub(crate) async fn run() {
     };
     let mut samples = Vec::new();
     let mut sample = || {
-        let (keys, memory @ [leader, standby]) = (site.keys.get(), replicas.map(|(_, it)| resident_memory(it)));
+        let (keys, memory @ [leader, standby]) = (site.keys.get(), replicas.map(|(_, it)| own_memory(it)));
         let what = format!("after {:.0?} and {keys} keys: leader, standby", start.elapsed());
         figure(&what, format!("{leader:.1}, {standby:.1} MiB"));
         samples.push((keys, memory));

@@ -14,9 +14,9 @@ pub(crate) fn peak_memory(operator: &Operator) -> f64 {
     memory(operator, "VmHWM:")
 }
 
-/// The resident set now, in MiB.
-pub(crate) fn resident_memory(operator: &Operator) -> f64 {
-    memory(operator, "VmRSS:")
+/// Heap and stacks now, in MiB. The rest of the resident set is code, which the kernel drops and reads again at will.
+pub(crate) fn own_memory(operator: &Operator) -> f64 {
+    memory(operator, "RssAnon:")
 }
 
 fn memory(operator: &Operator, field: &str) -> f64 {
