@@ -131,5 +131,6 @@ async fn package_in_the_namespace_of_the_operators_own_pod_is_refused() {
     let launch = s.launch().await.env("KUBERNETES_SERVICE_HOST", "127.0.0.1");
     let _operator = launch.env("TRIMTAB_NAMESPACE", s.expand("$ns")).start().await;
     s.reaches("app", "Failed").await;
-    s.mentions("app", "cut off the operator").await;
+    s.status("app", "to give the cause", |status| status["conditions"].to_string().contains("cut off the operator"))
+        .await;
 }

@@ -151,6 +151,8 @@ async fn nodes_get_and_lose_what_was_planned() {
     );
 
     // The newer config loses, though its name comes first; and its label makes a third config match.
+    // The server keeps creation times in whole seconds, and configs of the same second go by name.
+    tokio::time::sleep(std::time::Duration::from_secs(1)).await;
     let rival = config("$a", "pool: $gpu", "labels: {tier: silver, stage: $two}");
     let printed = foresee(&corner, &[rival]).await;
     printed.assert(
