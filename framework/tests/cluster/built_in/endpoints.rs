@@ -28,10 +28,6 @@ struct Story<'a> {
 
 impl Story<'_> {
     async fn services_come(&mut self) {
-        let by_hand = json!({"subsets": [{"addresses": [{"ip": "10.2.0.1"}], "ports": [{"port": 5432}]}]});
-        self.pair.create::<Endpoints>("shop/manual", by_hand).await;
-        self.changes("Endpoints are written by hand", &["manual"]).await;
-
         let (web, plain) = (json!({"app": "web"}), json!([{"port": 80}]));
         let numbered = json!([{"name": "a", "port": 80, "targetPort": 8080}, {"name": "b", "port": 443}]);
         let named = json!([
@@ -53,6 +49,11 @@ impl Story<'_> {
             self.pair.create::<Service>(&format!("shop/{name}"), service).await;
         }
         self.changes("Services come before their Pods", &[WEB, &["canary"]].concat()).await;
+
+        // Only now: as it starts, the original deletes any Endpoints whose Service it does not know.
+        let by_hand = json!({"subsets": [{"addresses": [{"ip": "10.2.0.1"}], "ports": [{"port": 5432}]}]});
+        self.pair.create::<Endpoints>("shop/manual", by_hand).await;
+        self.changes("Endpoints are written by hand", &["manual"]).await;
     }
 
     async fn pods_come(&mut self) {
