@@ -28,9 +28,9 @@ pub enum Error {
     #[non_exhaustive]
     OtherNamespace {
         /// The owner.
-        owner: ObjectKey,
+        owner: Box<ObjectKey>,
         /// The child, which is in another namespace or cluster-scoped.
-        child: ObjectKey,
+        child: Box<ObjectKey>,
     },
     /// An object has at most one controller.
     #[error("{child} is already controlled by {controller}")]
@@ -95,7 +95,7 @@ fn link(child: &mut ObjectMeta, owner: &impl Object, kind: &Kind, as_controller:
         return Err(Error::NotCreated(owner.key()));
     }
     if kind.is_namespaced() && owner.namespace() != child.namespace.as_deref() {
-        return Err(Error::OtherNamespace { owner: owner.key(), child: ObjectKey::from(&*child) });
+        return Err(Error::OtherNamespace { owner: owner.key().into(), child: ObjectKey::from(&*child).into() });
     }
     let is_ours = |reference: &OwnerReference| is_of_kind(reference, kind) && reference.name == owner.name();
     let controller = references(child).find(|reference| is_controller(reference));

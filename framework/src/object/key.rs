@@ -1,8 +1,17 @@
-use std::{fmt, sync::Arc};
+use std::{
+    cmp::Ordering,
+    fmt,
+    hash::{Hash, Hasher},
+    sync::Arc,
+};
 
+use arrayvec::ArrayString;
 use kube_core::ObjectMeta;
 
-/// An object's place: `namespace/name`, or `name` if it is cluster-scoped. Cloning one copies no text.
+/// The longest key that needs no allocation. With it, a key is as large as a cache line.
+const SHORT: usize = 44;
+
+/// An object's place: `namespace/name`, or `name` if it is cluster-scoped. Cloning one allocates nothing.
 ///
 /// The UID is no part of it, so an object that is deleted and created again keeps its key.
 ///
@@ -13,25 +22,28 @@ use kube_core::ObjectMeta;
 /// assert_eq!((key.namespace(), key.name()), (Some("dev"), "settings"));
 /// assert_eq!(key, ObjectKey::from("dev/settings"));
 /// ```
-#[derive(Clone, PartialEq, Eq, Hash, PartialOrd, Ord)]
-pub struct ObjectKey(Arc<str>);
+#[derive(Clone)]
+pub struct ObjectKey {
+    // Keys are made, cloned and compared at every step from the watch to the worker. One that holds its own text costs
+    // no allocation, no atomic count, and no cache miss to reach it. As an enum it is copied in pieces, which stalls.
+    short: ArrayString<SHORT>,
+    /// The text, if it does not fit `short`.
+    long: Option<Arc<str>>,
+}
 
 impl ObjectKey {
     /// The key of an object that may or may not have a namespace. An empty namespace is none.
     pub fn new(namespace: Option<&str>, name: &str) -> Self {
         match namespace {
-            None | Some("") => Self(name.into()),
-            Some(namespace) => {
-                // Each event makes several keys. Put together on the stack, one takes a single allocation.
-                let (mut stack, slash) = ([b'/'; 128], namespace.len());
-                let short = stack.get_mut(..slash + 1 + name.len()).and_then(|text| {
-                    text[..slash].copy_from_slice(namespace.as_bytes());
-                    text[slash + 1..].copy_from_slice(name.as_bytes());
-                    str::from_utf8(text).ok()
-                });
-                Self(short.map_or_else(|| [namespace, "/", name].concat().into(), Arc::from))
-            }
+            None | Some("") => Self::joined(&[name]),
+            Some(namespace) => Self::joined(&[namespace, "/", name]),
         }
+    }
+
+    fn joined(parts: &[&str]) -> Self {
+        let mut short = ArrayString::new();
+        let fits = parts.iter().all(|part| short.try_push_str(part).is_ok());
+        Self { short, long: (!fits).then(|| parts.concat().into()) }
     }
 
     /// The key of an object in a namespace.
@@ -46,23 +58,52 @@ impl ObjectKey {
 
     /// The namespace, unless the object is cluster-scoped.
     pub fn namespace(&self) -> Option<&str> {
-        self.0.split_once('/').map(|(namespace, _)| namespace)
+        self.as_str().split_once('/').map(|(namespace, _)| namespace)
     }
 
     /// The name.
     pub fn name(&self) -> &str {
-        self.0.split_once('/').map_or(&self.0, |(_, name)| name)
+        self.as_str().split_once('/').map_or(self.as_str(), |(_, name)| name)
     }
 
     /// The whole key as text.
+    #[inline]
     pub fn as_str(&self) -> &str {
-        &self.0
+        self.long.as_deref().unwrap_or(&self.short)
+    }
+}
+
+impl PartialEq for ObjectKey {
+    #[inline]
+    fn eq(&self, other: &Self) -> bool {
+        self.as_str() == other.as_str()
+    }
+}
+
+impl Eq for ObjectKey {}
+
+impl Ord for ObjectKey {
+    fn cmp(&self, other: &Self) -> Ordering {
+        self.as_str().cmp(other.as_str())
+    }
+}
+
+impl PartialOrd for ObjectKey {
+    fn partial_cmp(&self, other: &Self) -> Option<Ordering> {
+        Some(self.cmp(other))
+    }
+}
+
+impl Hash for ObjectKey {
+    #[inline]
+    fn hash<H: Hasher>(&self, state: &mut H) {
+        self.as_str().hash(state);
     }
 }
 
 impl From<&str> for ObjectKey {
     fn from(text: &str) -> Self {
-        Self(text.into())
+        Self::joined(&[text])
     }
 }
 
@@ -74,12 +115,12 @@ impl From<&ObjectMeta> for ObjectKey {
 
 impl fmt::Display for ObjectKey {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.pad(&self.0)
+        f.pad(self.as_str())
     }
 }
 
 impl fmt::Debug for ObjectKey {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        fmt::Debug::fmt(&self.0, f)
+        fmt::Debug::fmt(self.as_str(), f)
     }
 }

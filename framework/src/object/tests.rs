@@ -1,3 +1,5 @@
+use std::hash::BuildHasher;
+
 use k8s_openapi::api::{
     apps::v1::Deployment,
     core::v1::{ConfigMap, Namespace},
@@ -18,6 +20,22 @@ fn empty_namespace_is_none() {
     let key = ObjectKey::namespaced("", "node");
     assert_eq!((key.namespace(), key.name()), (None, "node"));
     assert_eq!(key, ObjectKey::cluster("node"));
+}
+
+#[test]
+fn key_of_any_length_acts_as_its_text() {
+    let hasher = foldhash::fast::RandomState::default();
+    let names = (0..80).flat_map(|length| ["a", "é"].map(|last| "n".repeat(length) + last));
+    let texts: Vec<_> = names.map(|name| format!("dev/{name}")).collect();
+    for text in &texts {
+        let (joined, whole) = (ObjectKey::namespaced("dev", &text[4..]), ObjectKey::from(text.as_str()));
+        assert_eq!((joined.as_str(), whole.as_str(), whole.name()), (&**text, &**text, &text[4..]));
+        assert_eq!(hasher.hash_one(&joined), hasher.hash_one(&whole));
+        for other in &texts {
+            let key = ObjectKey::from(other.as_str());
+            assert_eq!((joined == key, joined.cmp(&key)), (text == other, text.cmp(other)));
+        }
+    }
 }
 
 #[test]

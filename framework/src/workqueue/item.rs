@@ -6,8 +6,10 @@ use std::task::Poll;
 use tokio::task::coop;
 
 use super::Slot;
+use super::clock::Now;
+use super::entries::Run;
 use super::queue::Shared;
-use super::state::{Now, Run, State, Taken};
+use super::state::{State, Taken};
 
 /// A worker's hold on a key. Nobody else gets the key until this is dropped, which is client-go's `Done`, so neither a
 /// panic nor a cancellation can strand it.
@@ -39,21 +41,6 @@ impl<K, C> Item<K, C> {
     pub fn priority(&self) -> i32 {
         self.run.priority
     }
-
-    /// Ends the run, and does `then` before the lock is let go.
-    #[inline]
-    fn finish<T>(&mut self, then: impl FnOnce(&mut State<K, C>, &mut Now) -> Option<T>) -> Option<T> {
-        let slot = self.slot.take()?;
-        let (result, drained) = self.shared.change(|state| {
-            let now = &mut Now::default();
-            state.done(slot, now);
-            (then(state, now), state.is_drained())
-        });
-        if drained {
-            self.shared.drain_over.notify_waiters();
-        }
-        result
-    }
 }
 
 impl<K: Eq + Clone + 'static, C> Item<K, C> {
@@ -66,23 +53,47 @@ impl<K: Eq + Clone + 'static, C> Item<K, C> {
     pub async fn advance(&mut self) -> bool {
         // A worker that always finds a key must still let other tasks run, and holds no key meanwhile.
         let may_go_on = poll_fn(|cx| Poll::Ready(coop::poll_proceed(cx).map(|budget| budget.made_progress()))).await;
-        if let Some(taken) = self.finish(|state, now| if may_go_on.is_ready() { state.take_at(now) } else { None }) {
-            self.hold(taken);
-            return true;
+        let next = self.shared.finish(self.slot.take(), |state, now| {
+            let (slot, key, run) = may_go_on.is_ready().then(|| state.take_at(now))??;
+            self.key.clone_from(key);
+            self.run = run;
+            Some(slot)
+        });
+        self.slot = next;
+        if next.is_none()
+            && let Some((slot, key, run)) = self.shared.wait().await
+        {
+            (self.slot, self.key, self.run) = (Some(slot), key, run);
         }
-        self.shared.wait().await.map(|taken| self.hold(taken)).is_some()
+        self.slot.is_some()
     }
+}
 
+impl<K, C> Shared<K, C> {
+    /// Ends the run in `slot`, if any, and does `then` before the lock is let go.
     #[inline]
-    fn hold(&mut self, (slot, key, run): Taken<K, C>) {
-        (self.slot, self.key, self.run) = (Some(slot), key, run);
+    fn finish(
+        &self,
+        slot: Option<Slot>,
+        then: impl FnOnce(&mut State<K, C>, &mut Now) -> Option<Slot>,
+    ) -> Option<Slot> {
+        let slot = slot?;
+        let (next, drained) = self.change(|state| {
+            let now = &mut Now::default();
+            state.done(slot, now);
+            (then(state, now), state.is_drained())
+        });
+        if drained {
+            self.drain_over.notify_waiters();
+        }
+        next
     }
 }
 
 impl<K, C> Drop for Item<K, C> {
     #[inline]
     fn drop(&mut self) {
-        self.finish(|_, _| None::<()>);
+        self.shared.finish(self.slot, |_, _| None);
     }
 }
 

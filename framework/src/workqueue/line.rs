@@ -1,16 +1,19 @@
 //! The keys that a worker may take now: highest priority first, then first come, first served.
 
 use std::collections::BTreeMap;
-use std::collections::btree_map::{Entry, OccupiedEntry};
+use std::{iter, mem};
 
 use super::Slot;
 
 /// One doubly linked list of slots per priority, so that a key whose priority rises can leave from the middle.
 #[derive(Default)]
 pub(super) struct Line {
-    /// No level is empty, unless it is the only one. Keeping that one saves rebuilding it for each key of a queue whose
-    /// workers keep up.
-    levels: BTreeMap<i32, Level>,
+    /// The highest priority, whose level is `top`. Most adds and all takes go there, and need no search.
+    highest: i32,
+    /// It is empty only if `lower` is.
+    top: Level,
+    /// None of these is empty.
+    lower: BTreeMap<i32, Level>,
     /// By slot. A link means nothing while its slot is not in line.
     links: Vec<Link>,
     len: usize,
@@ -37,16 +40,21 @@ impl Line {
         self.len
     }
 
+    /// The priority of the slot whose turn it is.
+    #[inline]
+    pub(super) fn highest(&self) -> Option<i32> {
+        (self.len > 0).then_some(self.highest)
+    }
+
     /// The number of keys at each priority.
     pub(super) fn depths(&self) -> impl Iterator<Item = (i32, usize)> {
-        self.levels.iter().map(|(&priority, level)| (priority, level.len))
+        self.levels().map(|(&priority, level)| (priority, level.len))
     }
 
     /// The slots, in the order of their turns.
     pub(super) fn iter(&self) -> impl Iterator<Item = Slot> {
-        let from =
-            |first| std::iter::successors(Some(first), |&slot| self.links.get(slot).map(|link: &Link| link.next));
-        self.levels.values().rev().flat_map(move |level| from(level.first).take(level.len))
+        let from = |first| iter::successors(Some(first), |&slot| self.links.get(slot).map(|link: &Link| link.next));
+        self.levels().rev().flat_map(move |(_, level)| from(level.first).take(level.len))
     }
 
     /// Puts a slot that is not in line at the back of its level.
@@ -55,60 +63,74 @@ impl Line {
         if self.links.len() <= slot {
             self.links.resize(slot + 1, Link::default());
         }
-        let level = match self.levels.get_mut(&priority) {
-            Some(level) => level,
-            None => {
-                if self.len == 0 {
-                    self.levels.pop_first();
-                }
-                self.levels.entry(priority).or_default()
-            }
-        };
-        if level.len == 0 {
-            level.first = slot;
-        } else {
-            self.links[level.last].next = slot;
-            self.links[slot].previous = level.last;
+        if self.len == 0 {
+            self.highest = priority;
+        } else if priority > self.highest {
+            self.lower.insert(mem::replace(&mut self.highest, priority), mem::take(&mut self.top));
         }
-        level.last = slot;
-        level.len += 1;
+        let level = if priority == self.highest { &mut self.top } else { self.lower.entry(priority).or_default() };
+        level.push(slot, &mut self.links);
         self.len += 1;
     }
 
     /// Takes the slot whose turn it is.
     #[inline]
     pub(super) fn pop(&mut self) -> Option<Slot> {
-        self.len = self.len.checked_sub(1)?;
-        let level = self.levels.last_entry()?;
-        let slot = level.get().first;
-        unlink(level, &mut self.links, slot, self.len);
+        let slot = self.top.first;
+        self.remove(slot, self.highest()?);
         Some(slot)
     }
 
     /// Takes out a slot that is in line at `priority`.
+    #[inline]
     pub(super) fn remove(&mut self, slot: Slot, priority: i32) {
-        if let Entry::Occupied(level) = self.levels.entry(priority) {
-            self.len -= 1;
-            unlink(level, &mut self.links, slot, self.len);
+        self.len -= 1;
+        if priority == self.highest {
+            self.top.remove(slot, &mut self.links);
+            if self.top.len == 0
+                && let Some(next) = self.lower.pop_last()
+            {
+                (self.highest, self.top) = next;
+            }
+        } else if let Some(level) = self.lower.get_mut(&priority) {
+            level.remove(slot, &mut self.links);
+            if level.len == 0 {
+                self.lower.remove(&priority);
+            }
         }
+    }
+
+    /// From the lowest priority to the highest.
+    fn levels(&self) -> impl DoubleEndedIterator<Item = (&i32, &Level)> {
+        self.lower.iter().chain([(&self.highest, &self.top)])
     }
 }
 
-#[inline]
-fn unlink(mut entry: OccupiedEntry<'_, i32, Level>, links: &mut [Link], slot: Slot, left_in_line: usize) {
-    let Link { previous, next } = links[slot];
-    let level = entry.get_mut();
-    if slot == level.first {
-        level.first = next;
-    } else if slot == level.last {
-        level.last = previous;
-    } else {
-        links[previous].next = next;
-        links[next].previous = previous;
+impl Level {
+    #[inline]
+    fn push(&mut self, slot: Slot, links: &mut [Link]) {
+        if self.len == 0 {
+            self.first = slot;
+        } else {
+            links[self.last].next = slot;
+            links[slot].previous = self.last;
+        }
+        self.last = slot;
+        self.len += 1;
     }
-    level.len -= 1;
-    if level.len == 0 && left_in_line > 0 {
-        entry.remove();
+
+    #[inline]
+    fn remove(&mut self, slot: Slot, links: &mut [Link]) {
+        let Link { previous, next } = links[slot];
+        if slot == self.first {
+            self.first = next;
+        } else if slot == self.last {
+            self.last = previous;
+        } else {
+            links[previous].next = next;
+            links[next].previous = previous;
+        }
+        self.len -= 1;
     }
 }
 

@@ -2,9 +2,8 @@
 
 use std::time::Duration;
 
-use tokio::time::Instant;
-
 use super::Slot;
+use super::clock::Nanos;
 
 /// The histograms' upper bounds in nanoseconds: the powers of ten from 10 ns to 1000 s.
 pub(super) const BOUNDS: [u64; 12] = {
@@ -53,31 +52,31 @@ pub(super) struct Reading {
 pub(super) struct Meter {
     pub(super) totals: Totals,
     /// By slot: when the key joined the line, or, if it is held, when it left it.
-    since: Vec<Instant>,
+    since: Vec<Nanos>,
 }
 
 impl Meter {
-    pub(super) fn joined_line(&mut self, slot: Slot, at: Instant) {
+    pub(super) fn joined_line(&mut self, slot: Slot, at: Nanos) {
         if self.since.len() <= slot {
             self.since.resize(slot + 1, at);
         }
         self.since[slot] = at;
     }
 
-    pub(super) fn taken(&mut self, slot: Slot, now: Instant) {
+    pub(super) fn taken(&mut self, slot: Slot, now: Nanos) {
         self.totals.time_in_line.observe(self.age(slot, now));
         self.since[slot] = now;
     }
 
-    pub(super) fn done(&mut self, slot: Slot, now: Instant) {
+    pub(super) fn done(&mut self, slot: Slot, now: Nanos) {
         self.totals.time_held.observe(self.age(slot, now));
     }
 
-    pub(super) fn since(&self, slot: Slot) -> Instant {
+    pub(super) fn since(&self, slot: Slot) -> Nanos {
         self.since[slot]
     }
 
-    pub(super) fn age(&self, slot: Slot, now: Instant) -> Duration {
-        now.saturating_duration_since(self.since[slot])
+    pub(super) fn age(&self, slot: Slot, now: Nanos) -> Duration {
+        Duration::from_nanos(now.saturating_sub(self.since[slot]))
     }
 }

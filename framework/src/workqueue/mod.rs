@@ -52,6 +52,8 @@
 
 mod add;
 mod bucket;
+mod clock;
+mod entries;
 mod inspect;
 mod item;
 pub mod limiter;

@@ -1,6 +1,6 @@
 //! The queue's public face: the lock around its [`State`], and the waiting.
 
-use std::borrow::Cow;
+use std::convert::identity;
 use std::fmt;
 use std::future::poll_fn;
 use std::hash::{BuildHasher, Hash};
@@ -16,6 +16,7 @@ use tokio::sync::Notify;
 use tokio::task::coop;
 use tokio::time::{Instant, sleep_until};
 
+use super::entries::Digest;
 use super::inspect::{NextRun, Sample};
 use super::meter::Reading;
 use super::metrics::Source;
@@ -163,8 +164,8 @@ where
     where
         C: Default,
     {
-        let hash = self.shared.hasher.hash_one(key);
-        self.shared.change(|state| state.add(hash, Cow::Borrowed(key), Add::new(C::default())));
+        let digest = self.digest(key);
+        self.shared.change(|state| state.add(digest, key, K::clone, Add::new(C::default())));
     }
 
     /// Adds `key` after `delay`. The earliest of a key's deadlines wins, and a dirty key is not postponed.
@@ -189,20 +190,20 @@ where
     /// back of its new level.
     #[inline]
     pub fn add_with(&self, key: K, add: Add<C>) {
-        let hash = self.shared.hasher.hash_one(&key);
-        self.shared.change(|state| state.add(hash, Cow::Owned(key), add));
+        let digest = self.digest(&key);
+        self.shared.change(|state| state.add(digest, key, identity, add));
     }
 
     /// Clears the failures of `key`. It keeps its place in line, or its timer.
     pub fn forget(&self, key: &K) {
-        let hash = self.shared.hasher.hash_one(key);
-        self.shared.change(|state| state.forget(hash, key));
+        let digest = self.digest(key);
+        self.shared.change(|state| state.forget(digest, key));
     }
 
     /// The failures of `key` since it was last [forgotten](Self::forget).
     pub fn num_requeues(&self, key: &K) -> u32 {
-        let hash = self.shared.hasher.hash_one(key);
-        self.shared.state.lock().failures(hash, key)
+        let digest = self.digest(key);
+        self.shared.state.lock().failures(digest, key)
     }
 
     /// Waits for a key. Returns `None` once the queue is shut down.
@@ -251,6 +252,11 @@ where
         self.shared.state.lock().is_shut_down()
     }
 
+    #[inline]
+    fn digest(&self, key: &K) -> Digest {
+        Digest::new(self.shared.hasher.hash_one(key))
+    }
+
     fn item(&self, taken: Taken<K, C>) -> Item<K, C> {
         Item::new(self.shared.clone(), taken)
     }
@@ -273,8 +279,8 @@ where
     }
 
     pub(crate) fn next_run(&self, key: &K) -> Option<NextRun<C>> {
-        let hash = self.shared.hasher.hash_one(key);
-        self.shared.change(|state| state.next_run(hash, key))
+        let digest = self.digest(key);
+        self.shared.change(|state| state.next_run(digest, key))
     }
 
     /// The keys in these slots, or `None` past the last slot. A key keeps its slot for as long as the queue knows it.

@@ -1,7 +1,6 @@
 //! Slots in the order of their deadlines.
 
-use std::cmp::Reverse;
-use std::collections::{BTreeMap, BinaryHeap};
+use std::collections::{BTreeMap, VecDeque};
 
 use super::Slot;
 
@@ -43,14 +42,14 @@ impl Timer {
 
 /// At most one live timer per slot.
 ///
-/// Only the earliest timers are kept in order, in a heap that stays small enough for the processor's cache. The rest
-/// wait unsorted, by millisecond. Neither can give up an element from its middle, so a cancelled timer stays for a
+/// Only the earliest timers are kept in order, and are few enough for the processor's cache. The rest wait
+/// unsorted, by millisecond. Taking one from the middle would need a search, so a cancelled timer stays for a
 /// while. But it is never on top, and the cancelled never outnumber the live.
 #[derive(Default)]
 pub(super) struct Schedule {
-    /// The timers of the earliest tick. It is empty only if `later` is.
-    heap: BinaryHeap<Reverse<Timer>>,
-    later: BTreeMap<u64, Vec<Reverse<Timer>>>,
+    /// The timers of the earliest tick, in order. It is empty only if `later` is.
+    soon: VecDeque<Timer>,
+    later: BTreeMap<u64, Vec<Timer>>,
     earliest: u64,
     /// The live timers, or `Timer::NONE`.
     by_slot: Vec<Timer>,
@@ -70,7 +69,7 @@ impl Schedule {
 
     /// The first slot, and others that are near the front. Finding exactly the next ones could mean reading all.
     pub(super) fn front(&self, limit: usize) -> impl Iterator<Item = Slot> {
-        let near = self.heap.iter().chain(self.later.values().flatten()).take(1024).map(|&Reverse(timer)| timer);
+        let near = self.soon.iter().chain(self.later.values().flatten()).take(1024).copied();
         let mut live: Vec<_> = near.filter(|timer| self.by_slot[timer.slot()] == *timer).collect();
         live.sort_unstable();
         live.into_iter().take(limit).map(Timer::slot)
@@ -78,7 +77,7 @@ impl Schedule {
 
     #[inline]
     pub(super) fn first(&self) -> Option<Timer> {
-        self.heap.peek().map(|&Reverse(timer)| timer)
+        self.soon.front().copied()
     }
 
     #[inline]
@@ -95,16 +94,16 @@ impl Schedule {
         }
         self.by_slot[slot] = timer;
         self.live += 1;
-        if self.heap.is_empty() {
+        if self.soon.is_empty() {
             self.earliest = timer.tick();
         } else if timer.tick() < self.earliest {
-            self.later.insert(self.earliest, std::mem::take(&mut self.heap).into_vec());
+            self.later.insert(self.earliest, std::mem::take(&mut self.soon).into());
             self.earliest = timer.tick();
         }
         if timer.tick() == self.earliest {
-            self.heap.push(Reverse(timer));
+            self.soon.insert(self.soon.partition_point(|&other| other < timer), timer);
         } else {
-            self.later.entry(timer.tick()).or_default().push(Reverse(timer));
+            self.later.entry(timer.tick()).or_default().push(timer);
         }
     }
 
@@ -116,7 +115,7 @@ impl Schedule {
             self.by_slot[slot] = Timer::NONE;
             self.live -= 1;
             if is_first {
-                self.heap.pop();
+                self.soon.pop_front();
             } else {
                 self.cancelled += 1;
             }
@@ -125,24 +124,24 @@ impl Schedule {
     }
 
     fn tidy(&mut self) {
-        let is_live = |&Reverse(timer): &Reverse<Timer>| self.by_slot[timer.slot()] == timer;
+        let is_live = |&timer: &Timer| self.by_slot[timer.slot()] == timer;
         if self.cancelled > self.live {
-            self.heap.retain(is_live);
+            self.soon.retain(is_live);
             self.later.values_mut().for_each(|timers| timers.retain(is_live));
             self.later.retain(|_, timers| !timers.is_empty());
             self.cancelled = 0;
         }
         loop {
-            match self.heap.peek() {
+            match self.soon.front() {
                 Some(first) if self.cancelled == 0 || is_live(first) => return,
                 Some(_) => {
-                    self.heap.pop();
+                    self.soon.pop_front();
                     self.cancelled -= 1;
                 }
                 None => {
-                    let Some((tick, timers)) = self.later.pop_first() else { return };
-                    self.heap.extend(timers);
-                    self.earliest = tick;
+                    let Some((tick, mut timers)) = self.later.pop_first() else { return };
+                    timers.sort_unstable();
+                    (self.earliest, self.soon) = (tick, timers.into());
                 }
             }
         }
@@ -160,12 +159,12 @@ mod tests {
         for number in 1..1000 {
             schedule.set(Timer::new(u64::from(5000 - number) << (number % 30), number, 1));
             assert!(
-                schedule.heap.len() + schedule.later.values().map(|timers| timers.len().max(1)).sum::<usize>() <= 4
+                schedule.soon.len() + schedule.later.values().map(|timers| timers.len().max(1)).sum::<usize>() <= 4
             );
         }
         schedule.remove(1);
         schedule.remove(0);
-        assert!(schedule.heap.is_empty() && schedule.later.is_empty());
+        assert!(schedule.soon.is_empty() && schedule.later.is_empty());
     }
 
     #[test]

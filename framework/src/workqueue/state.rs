@@ -1,15 +1,17 @@
 //! The queue's rules, as a state machine with no locking and no waiting.
 
-use std::borrow::Cow;
+use std::borrow::Borrow;
+use std::iter;
 use std::ops::Range;
 use std::task::Waker;
 use std::time::Duration;
 
-use hashbrown::HashTable;
-use slab::Slab;
+use arrayvec::ArrayVec;
 use tokio::time::Instant;
 
 use super::add::{Add, When};
+use super::clock::{Clock, Nanos, Now, after};
+use super::entries::{Digest, Entries, Entry, Run};
 use super::inspect::{Awaits, NextRun, Sample};
 use super::line::Line;
 use super::meter::{Meter, Reading};
@@ -17,20 +19,20 @@ use super::timers::{Purpose, Timers};
 use super::waiters::{Ticket, Waiters};
 use super::{Bucket, RateLimiter, Slot};
 
-/// Longer delays are cut to this, so that a deadline always fits an `Instant`.
-const LONGEST_DELAY: Duration = Duration::from_secs(30 * 365 * 24 * 60 * 60);
+/// How many timers that are due together fire together.
+const VOLLEY: usize = 64;
 
 /// All that the queue's one lock protects.
 ///
-/// - A key has an entry only while it has a run ahead, is held, or has failures.
 /// - A slot is in `line` exactly if its run is dirty and it is not held.
 /// - A slot is in `timers` exactly if it has a run that is not dirty.
 pub(super) struct State<K, C> {
-    entries: Slab<Entry<K, C>>,
-    /// Finds a key's entry.
-    slots: HashTable<Slot>,
+    entries: Entries<K, C>,
     line: Line,
     timers: Timers,
+    /// No run in `timers` has a higher priority.
+    highest_timed: i32,
+    clock: Clock,
     waiters: Waiters,
     held: usize,
     shut_down: bool,
@@ -38,43 +40,17 @@ pub(super) struct State<K, C> {
     meter: Option<Box<Meter>>,
 }
 
-struct Entry<K, C> {
-    key: K,
-    hash: u64,
-    next_run: Option<Run<C>>,
-    held: bool,
-    failures: u32,
-}
-
-/// What all the adds since a key was last taken amount to.
-pub(super) struct Run<C> {
-    pub(super) cause: C,
-    pub(super) priority: i32,
-    /// False while the run waits for a timer.
-    dirty: bool,
-}
-
 /// A key that has been handed out. Its slot stays valid until `done`.
 pub(super) type Taken<K, C> = (Slot, K, Run<C>);
-
-/// The time of one operation. The clock is read at most once, and only if a timer or the meter asks.
-#[derive(Default)]
-pub(super) struct Now(Option<Instant>);
-
-impl Now {
-    #[inline]
-    fn get(&mut self) -> Instant {
-        *self.0.get_or_insert_with(Instant::now)
-    }
-}
 
 impl<K: Eq + Clone + 'static, C> State<K, C> {
     pub(super) fn new(limiter: Box<dyn RateLimiter<K>>, bucket: Option<Bucket>, metered: bool) -> Self {
         Self {
-            entries: Slab::new(),
-            slots: HashTable::new(),
+            entries: Entries::new(),
             line: Line::default(),
             timers: Timers::new(bucket.map(Into::into)),
+            highest_timed: i32::MIN,
+            clock: Clock::start(),
             waiters: Waiters::default(),
             held: 0,
             shut_down: false,
@@ -83,12 +59,13 @@ impl<K: Eq + Clone + 'static, C> State<K, C> {
         }
     }
 
+    /// `own` makes a key to keep, and is called only for one that is new.
     #[inline]
-    pub(super) fn add(&mut self, hash: u64, key: Cow<'_, K>, add: Add<C>) {
+    pub(super) fn add<Q: Borrow<K>>(&mut self, digest: Digest, key: Q, own: impl FnOnce(Q) -> K, add: Add<C>) {
         if self.shut_down {
             return;
         }
-        let slot = self.find(hash, &key).unwrap_or_else(|| self.insert(hash, key.into_owned()));
+        let slot = self.entries.find_or_insert(digest, key, own);
         let Add { cause, priority, when } = add;
         let delay = self.delay(slot, when);
         if self.entries[slot].next_run.as_ref().is_some_and(|run| run.dirty && run.priority >= priority) {
@@ -98,7 +75,10 @@ impl<K: Eq + Clone + 'static, C> State<K, C> {
         // Timers that are due go first, as if they had fired on time.
         let now = &mut Now::default();
         self.fire_timers(now);
-        let timer = delay.map(|(delay, purpose)| (now.get() + delay.min(LONGEST_DELAY), purpose));
+        let timer = delay.map(|(delay, purpose)| (after(self.clock.read(now), delay), purpose));
+        if timer.is_some() {
+            self.highest_timed = if self.timers.is_empty() { priority } else { priority.max(self.highest_timed) };
+        }
 
         let entry = &mut self.entries[slot];
         match &mut entry.next_run {
@@ -135,45 +115,34 @@ impl<K: Eq + Clone + 'static, C> State<K, C> {
     /// Hands out the key whose turn it is.
     #[inline]
     pub(super) fn take(&mut self) -> Option<Taken<K, C>> {
-        self.take_at(&mut Now::default())
+        self.take_at(&mut Now::default()).map(|(slot, key, run)| (slot, key.clone(), run))
     }
 
     #[inline]
-    pub(super) fn take_at(&mut self, now: &mut Now) -> Option<Taken<K, C>> {
-        self.fire_timers(now);
+    pub(super) fn take_at(&mut self, now: &mut Now) -> Option<Taken<&K, C>> {
+        if self.timer_may_overtake() {
+            self.fire_timers(now);
+        }
         let slot = self.line.pop()?;
         let entry = &mut self.entries[slot];
         let run = entry.next_run.take()?;
-        let key = entry.key.clone();
         entry.held = true;
         self.held += 1;
         if let Some(meter) = &mut self.meter {
-            meter.taken(slot, now.get());
+            meter.taken(slot, self.clock.read(now));
         }
-        Some((slot, key, run))
+        Some((slot, self.entries.key(slot)?, run))
     }
 
-    pub(super) fn forget(&mut self, hash: u64, key: &K) {
-        if let Some(slot) = self.find(hash, key) {
+    pub(super) fn forget(&mut self, digest: Digest, key: &K) {
+        if let Some(slot) = self.entries.find(digest, key) {
             self.entries[slot].failures = 0;
-            self.remove_if_idle(slot);
+            self.entries.remove_if_idle(slot);
         }
     }
 
-    pub(super) fn failures(&self, hash: u64, key: &K) -> u32 {
-        self.find(hash, key).map_or(0, |slot| self.entries[slot].failures)
-    }
-
-    #[inline]
-    fn find(&self, hash: u64, key: &K) -> Option<Slot> {
-        self.slots.find(hash, |&slot| self.entries[slot].key == *key).copied()
-    }
-
-    #[inline]
-    fn insert(&mut self, hash: u64, key: K) -> Slot {
-        let slot = self.entries.insert(Entry { key, hash, next_run: None, held: false, failures: 0 });
-        self.slots.insert_unique(hash, slot, |&slot| self.entries[slot].hash);
-        slot
+    pub(super) fn failures(&self, digest: Digest, key: &K) -> u32 {
+        self.entries.find(digest, key).map_or(0, |slot| self.entries[slot].failures)
     }
 
     /// How long an add has to wait, if at all. Counts its failure.
@@ -182,13 +151,14 @@ impl<K: Eq + Clone + 'static, C> State<K, C> {
         let mut retry = |new_failures| {
             let entry = &mut self.entries[slot];
             entry.failures = entry.failures.saturating_add(new_failures).max(1);
-            (self.limiter.delay(&entry.key, entry.failures - 1), Purpose::Retry)
+            let earlier = entry.failures - 1;
+            Some((self.limiter.delay(self.entries.key(slot)?, earlier), Purpose::Retry))
         };
         let delay = match when {
             When::Now => return None,
             When::After(delay) => (delay, Purpose::Delay),
-            When::Retry => retry(1),
-            When::RetryAgain => retry(0),
+            When::Retry => retry(1)?,
+            When::RetryAgain => retry(0)?,
         };
         if let Some(meter) = &mut self.meter {
             meter.totals.retries += 1;
@@ -201,7 +171,7 @@ impl<K, C> State<K, C> {
     #[inline]
     pub(super) fn done(&mut self, slot: Slot, now: &mut Now) {
         if let Some(meter) = &mut self.meter {
-            meter.done(slot, now.get());
+            meter.done(slot, self.clock.read(now));
         }
         if self.entries[slot].next_run.is_some() {
             self.fire_timers(now);
@@ -211,7 +181,7 @@ impl<K, C> State<K, C> {
         entry.held = false;
         match entry.next_run {
             Some(Run { dirty: true, priority, .. }) => self.join_line(slot, priority, now),
-            _ => self.remove_if_idle(slot),
+            _ => self.entries.remove_if_idle(slot),
         }
     }
 
@@ -225,11 +195,10 @@ impl<K, C> State<K, C> {
         self.shut_down = true;
         self.line = Line::default();
         self.timers.clear();
-        self.entries.retain(|_, entry| {
-            entry.next_run = None;
-            !entry.is_idle()
-        });
-        self.slots.retain(|&mut slot| self.entries.contains(slot));
+        for slot in 0..self.entries.end() {
+            self.entries[slot].next_run = None;
+            self.entries.remove_if_idle(slot);
+        }
         self.waiters.wake_all()
     }
 
@@ -243,7 +212,8 @@ impl<K, C> State<K, C> {
 
     /// See [`Waiters::park`].
     pub(super) fn park(&mut self, waker: &Waker) -> (Ticket, Option<Instant>) {
-        self.waiters.park(waker, self.timers.next_due())
+        let (ticket, alarm) = self.waiters.park(waker, self.timers.next_due());
+        (ticket, alarm.map(|at| self.clock.instant(at)))
     }
 
     pub(super) fn unpark(&mut self, ticket: Ticket) {
@@ -263,18 +233,39 @@ impl<K, C> State<K, C> {
         let now = &mut Now::default();
         self.fire_timers(now);
         let meter = self.meter.as_ref()?;
-        let held = self.entries.iter().filter(|(_, entry)| entry.held).take(self.held);
-        let ages = held.map(|(slot, _)| meter.age(slot, now.get())).collect();
+        let held = (0..self.entries.end()).filter(|&slot| self.entries[slot].held).take(self.held);
+        let ages = held.map(|slot| meter.age(slot, self.clock.read(now))).collect();
         Some(Reading { totals: meter.totals, depths: self.line.depths().collect(), ages })
+    }
+
+    /// Whether the next key might be one whose timer is due. If not, firing can wait, which saves reading the clock. A
+    /// retry never waits, since the bucket counts from the moment that it is asked.
+    #[inline]
+    fn timer_may_overtake(&self) -> bool {
+        self.line.highest().is_none_or(|priority| priority < self.highest_timed)
+            || !self.timers.schedule(Purpose::Retry).is_empty()
     }
 
     #[inline]
     fn fire_timers(&mut self, now: &mut Now) {
-        if self.timers.is_empty() {
-            return;
+        if let Some(due) = self.timers.next_due()
+            && due <= self.clock.read(now)
+        {
+            self.fire_timers_due(self.clock.read(now));
         }
-        while let Some((slot, due)) = self.timers.pop_due(now.get()) {
-            self.mark_dirty(slot, &mut Now(Some(due)));
+    }
+
+    #[inline(never)]
+    fn fire_timers_due(&mut self, now: Nanos) {
+        loop {
+            let volley: ArrayVec<_, VOLLEY> = iter::from_fn(|| self.timers.pop_due(now)).take(VOLLEY).collect();
+            self.entries.preload(volley.iter().map(|&(slot, _)| slot));
+            for &(slot, due) in &volley {
+                self.mark_dirty(slot, &mut due.into());
+            }
+            if !volley.is_full() {
+                return;
+            }
         }
     }
 
@@ -295,17 +286,7 @@ impl<K, C> State<K, C> {
     fn join_line(&mut self, slot: Slot, priority: i32, now: &mut Now) {
         self.line.push(slot, priority);
         if let Some(meter) = &mut self.meter {
-            meter.joined_line(slot, now.get());
-        }
-    }
-
-    #[inline]
-    fn remove_if_idle(&mut self, slot: Slot) {
-        if self.entries[slot].is_idle() {
-            let entry = self.entries.remove(slot);
-            if let Ok(found) = self.slots.find_entry(entry.hash, |&other| other == slot) {
-                found.remove();
-            }
+            meter.joined_line(slot, self.clock.read(now));
         }
     }
 }
@@ -328,32 +309,26 @@ impl<K: Eq + Clone + 'static, C: Clone> State<K, C> {
             in_line,
             retries: retries.len(),
             delays: delays.len(),
-            keys: slots.map(|slot| self.entries[slot].key.clone()).collect(),
+            keys: slots.filter_map(|slot| self.entries.key(slot).cloned()).collect(),
         }
     }
 
-    pub(super) fn next_run(&mut self, hash: u64, key: &K) -> Option<NextRun<C>> {
+    pub(super) fn next_run(&mut self, digest: Digest, key: &K) -> Option<NextRun<C>> {
         self.fire_timers(&mut Now::default());
-        let slot = self.find(hash, key)?;
+        let slot = self.entries.find(digest, key)?;
         let Entry { next_run: Some(run), held, .. } = &self.entries[slot] else { return None };
         let awaits = match self.timers.deadline(slot) {
-            Some((at, Purpose::Retry)) => Awaits::Retry(at),
-            Some((at, Purpose::Delay)) => Awaits::Delay(at),
+            Some((at, Purpose::Retry)) => Awaits::Retry(self.clock.instant(at)),
+            Some((at, Purpose::Delay)) => Awaits::Delay(self.clock.instant(at)),
             None if *held => Awaits::Release,
-            None => Awaits::Worker { since: self.meter.as_ref().map(|meter| meter.since(slot)) },
+            None => Awaits::Worker { since: self.meter.as_ref().map(|meter| self.clock.instant(meter.since(slot))) },
         };
         Some(NextRun { cause: run.cause.clone(), priority: run.priority, awaits })
     }
 
     pub(super) fn keys_in(&self, slots: Range<Slot>) -> Option<Vec<K>> {
-        let any_left = slots.start < self.entries.capacity();
-        any_left.then(|| slots.filter_map(|slot| Some(self.entries.get(slot)?.key.clone())).collect())
-    }
-}
-
-impl<K, C> Entry<K, C> {
-    fn is_idle(&self) -> bool {
-        self.next_run.is_none() && !self.held && self.failures == 0
+        let any_left = slots.start < self.entries.end();
+        any_left.then(|| slots.filter_map(|slot| self.entries.key(slot).cloned()).collect())
     }
 }
 
@@ -361,7 +336,6 @@ impl<K, C> Entry<K, C> {
 impl<K, C> State<K, C> {
     /// How many keys the queue remembers.
     pub(super) fn keys(&self) -> usize {
-        assert_eq!(self.entries.len(), self.slots.len());
         self.entries.len()
     }
 }

@@ -1,9 +1,6 @@
 //! The keys that wait for a deadline, and the retries that then wait for a permit.
 
-use std::time::Duration;
-
-use tokio::time::Instant;
-
+use super::clock::{Nanos, after};
 use super::schedule::{Schedule, Timer};
 use super::{Slot, TokenBucket};
 
@@ -22,9 +19,7 @@ pub(super) struct Timers {
     retries: Schedule,
     bucket: Option<TokenBucket>,
     /// When the bucket, at its last refusal, said that it would have a permit.
-    next_permit: u64,
-    /// Times are kept as nanoseconds since this one, which compare faster than instants.
-    origin: Instant,
+    next_permit: Nanos,
     /// Numbers the timers, which orders those with the same deadline. It may wrap, since nothing else depends on it.
     armed: u32,
 }
@@ -32,7 +27,7 @@ pub(super) struct Timers {
 impl Timers {
     pub(super) fn new(bucket: Option<TokenBucket>) -> Self {
         let (delays, retries) = Default::default();
-        Self { delays, retries, bucket, next_permit: 0, origin: Instant::now(), armed: 0 }
+        Self { delays, retries, bucket, next_permit: 0, armed: 0 }
     }
 
     #[inline]
@@ -42,9 +37,9 @@ impl Timers {
 
     /// Sets the slot's timer, unless it has an earlier one. Returns whether `at` beats every deadline that it had.
     #[inline]
-    pub(super) fn arm(&mut self, slot: Slot, at: Instant, purpose: Purpose) -> bool {
+    pub(super) fn arm(&mut self, slot: Slot, at: Nanos, purpose: Purpose) -> bool {
         self.armed = self.armed.wrapping_add(1);
-        let timer = Timer::new(self.nanos(at), self.armed, slot);
+        let timer = Timer::new(at, self.armed, slot);
         let (own, other) = match purpose {
             Purpose::Delay => (&mut self.delays, &self.retries),
             Purpose::Retry => (&mut self.retries, &self.delays),
@@ -67,10 +62,12 @@ impl Timers {
     }
 
     /// The earliest time at which a timer might fire.
-    pub(super) fn next_due(&self) -> Option<Instant> {
-        self.next().map(|(timer, _)| self.instant(timer.at()))
+    #[inline]
+    pub(super) fn next_due(&self) -> Option<Nanos> {
+        self.next().map(|(timer, _)| timer.at())
     }
 
+    #[inline]
     pub(super) fn schedule(&self, purpose: Purpose) -> &Schedule {
         match purpose {
             Purpose::Delay => &self.delays,
@@ -79,25 +76,24 @@ impl Timers {
     }
 
     /// The slot's earliest deadline.
-    pub(super) fn deadline(&self, slot: Slot) -> Option<(Instant, Purpose)> {
-        let of = |purpose| Some((self.instant(self.schedule(purpose).of(slot)?.at()), purpose));
+    pub(super) fn deadline(&self, slot: Slot) -> Option<(Nanos, Purpose)> {
+        let of = |purpose| Some((self.schedule(purpose).of(slot)?.at(), purpose));
         [Purpose::Retry, Purpose::Delay].into_iter().filter_map(of).min_by_key(|(at, _)| *at)
     }
 
     /// Takes the next slot whose wait is over, with the time at which it ended.
     #[inline]
-    pub(super) fn pop_due(&mut self, now: Instant) -> Option<(Slot, Instant)> {
-        let now_nanos = self.nanos(now);
+    pub(super) fn pop_due(&mut self, now: Nanos) -> Option<(Slot, Nanos)> {
         loop {
-            let (timer, purpose) = self.next().filter(|(timer, _)| timer.at() <= now_nanos)?;
+            let (timer, purpose) = self.next().filter(|(timer, _)| timer.at() <= now)?;
             if let (Purpose::Retry, Some(bucket)) = (purpose, &self.bucket)
                 && let Err(wait) = bucket.try_take()
             {
-                self.next_permit = self.nanos(now + wait);
+                self.next_permit = after(now, wait);
                 continue;
             }
             self.cancel(timer.slot());
-            return Some((timer.slot(), self.instant(timer.at())));
+            return Some((timer.slot(), timer.at()));
         }
     }
 
@@ -109,15 +105,5 @@ impl Timers {
             (Some(delay), Some(retry)) => Some(if delay.0 < retry.0 { delay } else { retry }),
             _ => delay.or(retry),
         }
-    }
-
-    #[inline]
-    fn nanos(&self, at: Instant) -> u64 {
-        u64::try_from(at.saturating_duration_since(self.origin).as_nanos()).unwrap_or(u64::MAX)
-    }
-
-    #[inline]
-    fn instant(&self, nanos: u64) -> Instant {
-        self.origin + Duration::from_nanos(nanos)
     }
 }

@@ -5,7 +5,7 @@
 
 use std::task::Waker;
 
-use tokio::time::Instant;
+use super::clock::Nanos;
 
 /// Names one wait of one call.
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -23,7 +23,7 @@ pub(super) struct Waiters {
 struct Parked {
     ticket: Ticket,
     waker: Waker,
-    alarm: Option<Instant>,
+    alarm: Option<Nanos>,
 }
 
 impl Waiters {
@@ -33,7 +33,7 @@ impl Waiters {
     }
 
     /// Parks a call, and tells it when to wake itself if no other call will be up in time for `next_due`.
-    pub(super) fn park(&mut self, waker: &Waker, next_due: Option<Instant>) -> (Ticket, Option<Instant>) {
+    pub(super) fn park(&mut self, waker: &Waker, next_due: Option<Nanos>) -> (Ticket, Option<Nanos>) {
         self.tickets += 1;
         let ticket = Ticket(self.tickets);
         let alarm = next_due.filter(|&due| !self.has_alarm_by(due));
@@ -53,7 +53,7 @@ impl Waiters {
     ///
     /// This is asked after every change, a call's leaving included. So a wake-up that reaches a cancelled call passes
     /// on to the next, and when many keys arrive at once each woken call wakes another.
-    pub(super) fn wake_one(&mut self, in_line: usize, next_due: impl FnOnce() -> Option<Instant>) -> Option<Waker> {
+    pub(super) fn wake_one(&mut self, in_line: usize, next_due: impl FnOnce() -> Option<Nanos>) -> Option<Waker> {
         let needed = in_line > self.woken || (self.woken == 0 && next_due().is_some_and(|due| !self.has_alarm_by(due)));
         let parked = self.parked.pop_if(|_| needed)?;
         self.woken += 1;
@@ -65,7 +65,7 @@ impl Waiters {
         self.parked.drain(..).map(|parked| parked.waker).collect()
     }
 
-    fn has_alarm_by(&self, due: Instant) -> bool {
+    fn has_alarm_by(&self, due: Nanos) -> bool {
         self.parked.iter().any(|parked| parked.alarm.is_some_and(|alarm| alarm <= due))
     }
 }

@@ -177,3 +177,25 @@ async fn retry_that_an_event_overtakes_uses_no_permit() {
     queue.add("overtaken");
     assert_eq!(timeline(&queue).await, [("overtaken", 0), ("next", 1000)]);
 }
+
+#[tokio::test(start_paused = true)]
+async fn timer_that_ran_out_unwatched_overtakes_a_lower_priority() {
+    let queue = Queue::new();
+    queue.add_with("urgent", at(1).after(MS));
+    queue.add_with("idle", at(-1).after(MS));
+    queue.add("in line");
+    advance(SECOND).await;
+    assert_eq!(run_all(&queue), ["urgent", "in line", "idle"]);
+}
+
+#[tokio::test(start_paused = true)]
+async fn any_number_of_timers_that_are_due_together_fire_in_order() {
+    for count in [63, 64, 65, 1000] {
+        let queue = WorkQueue::<u64>::new();
+        (0..count).for_each(|key| queue.add_after(key, Duration::from_micros(10 * (count - key))));
+        advance(SECOND).await;
+        queue.add(count);
+        let order: Vec<_> = std::iter::from_fn(|| queue.try_get().map(|item| *item.key())).collect();
+        assert_eq!(order, (0..count).rev().chain([count]).collect::<Vec<_>>());
+    }
+}

@@ -103,3 +103,21 @@ fn finished_key_leaves_nothing_behind() {
     queue.forget(&"a");
     assert_eq!(queue.keys(), 0);
 }
+
+#[test]
+fn keys_with_equal_hashes_stay_apart() {
+    #[derive(Clone, PartialEq, Eq)]
+    struct Clash(u8);
+    impl std::hash::Hash for Clash {
+        fn hash<H: std::hash::Hasher>(&self, _: &mut H) {}
+    }
+
+    let queue = WorkQueue::<Clash>::new();
+    queue.add(Clash(0));
+    let held = queue.try_get();
+    (0..100).chain(0..100).for_each(|key| queue.add_ref(&Clash(key)));
+    let run_all = || std::iter::from_fn(|| queue.try_get().map(|item| item.key().0)).collect::<Vec<_>>();
+    assert_eq!(run_all(), Vec::from_iter(1..100));
+    drop(held);
+    assert_eq!((run_all(), queue.keys()), (vec![0], 0));
+}
