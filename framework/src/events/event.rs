@@ -67,7 +67,7 @@ impl Reference {
 #[must_use = "an event does nothing until it is recorded"]
 pub struct Event {
     pub(super) topic: Topic,
-    note: String,
+    pub(super) note: String,
 }
 
 /// All of an event but its note. One controller's events on one topic form a series.

@@ -2,7 +2,6 @@
 
 use std::collections::HashMap;
 use std::hash::Hash;
-use std::num::NonZeroU32;
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -11,41 +10,44 @@ use k8s_openapi::api::events::v1;
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::MicroTime;
 use tokio::time::Instant;
 
-use super::event::{Recorded, Reference, Topic};
-use crate::workqueue::TokenBucket;
+use super::event::{Event, Recorded, Reference, Topic};
 
-/// How many series, and how many allowances, are remembered. The least recently used goes first.
+/// How many series, and how many allowances, are remembered. The one that would end soonest goes first.
 pub(super) const CAPACITY: usize = 4096;
 
 const CLOSE_AFTER: Duration = Duration::from_secs(6 * 60);
 /// Half the hour after which a server, by default, deletes an event that was not written.
 const REFRESH_AFTER: Duration = Duration::from_secs(30 * 60);
 
-const BURST: NonZeroU32 = NonZeroU32::new(25).unwrap();
+const BURST: u32 = 25;
 const REFILL: Duration = Duration::from_secs(5 * 60);
 
 /// The open series. Its methods return what to write: a new event, or an earlier one with a `series` that counts it.
 pub(super) struct Ledger {
     host: String,
-    series: HashMap<(Arc<str>, Topic), Series>,
-    /// By controller, object and type, so that normal events cannot crowd out a warning.
-    allowances: HashMap<(Arc<str>, Reference, &'static str), Allowance>,
+    series: HashMap<Box<Subject>, Series>,
+    /// Limits how many series start. Repeats are free, since counting them costs the server next to nothing.
+    ///
+    /// Each is a token bucket, kept as the time at which it is full again. From then on it is as good as none.
+    allowances: HashMap<Box<Spender>, Instant>,
     last_serial: u64,
 }
 
+/// A controller, and what it says.
+type Subject = (Arc<str>, Topic);
+/// A controller, an object and a type of event, so that normal events cannot crowd out a warning.
+type Spender = (Arc<str>, Reference, &'static str);
+
+/// With its subject, this is enough to make the first event again, in a fraction of the memory.
 struct Series {
-    first: v1::Event,
+    note: String,
+    serial: u64,
+    first_time: Timestamp,
     count: i32,
     last_time: Timestamp,
     seen_at: Instant,
     written_count: i32,
     written_at: Instant,
-}
-
-/// How many more series may start. Repeats are free, since counting them costs the server next to nothing.
-struct Allowance {
-    bucket: TokenBucket,
-    used_at: Instant,
 }
 
 impl Ledger {
@@ -60,34 +62,33 @@ impl Ledger {
             series.count = series.count.saturating_add(1);
             series.last_time = recorded.time;
             series.seen_at = now;
-            return Vec::from_iter(if series.count == 2 { series.flush(now) } else { None });
+            return Vec::from_iter(if series.count == 2 { series.flush(&key, &self.host, now) } else { None });
         }
         if !self.may_start(recorded, now) {
             tracing::debug!(event = ?recorded.event.topic, "dropping an event: its object has had too many");
             return Vec::new();
         }
 
-        let closed = self.series.remove(&key).or_else(|| make_room(&mut self.series, |series| series.seen_at));
-        let serial = self.next_serial(recorded.time);
-        let first = recorded.to_api(&self.host, serial);
-        let writes = closed.and_then(|mut series| series.flush(now)).into_iter().chain([first.clone()]).collect();
-        let last_time = recorded.time;
-        self.series.insert(key, Series { first, count: 1, last_time, seen_at: now, written_count: 1, written_at: now });
-        writes
+        let closed = self.series.remove_entry(&key).or_else(|| make_room(&mut self.series, |series| series.seen_at));
+        let last_of_closed = closed.and_then(|(subject, mut series)| series.flush(&subject, &self.host, now));
+        let (note, time, serial) = (recorded.event.note.clone(), recorded.time, self.next_serial(recorded.time));
+        let (first_time, last_time, seen_at, written_at) = (time, time, now, now);
+        let series = Series { note, serial, first_time, count: 1, last_time, seen_at, written_count: 1, written_at };
+        self.series.insert(key.into(), series);
+        last_of_closed.into_iter().chain([recorded.to_api(&self.host, serial)]).collect()
     }
 
     /// Closes the idle series, and refreshes those that were last written long ago.
     pub(super) fn sweep(&mut self) -> Vec<v1::Event> {
         let now = Instant::now();
         let mut writes = Vec::new();
-        self.series.retain(|_, series| {
+        self.series.retain(|subject, series| {
             if !series.is_open(now) || now - series.written_at >= REFRESH_AFTER {
-                writes.extend(series.flush(now));
+                writes.extend(series.flush(subject, &self.host, now));
             }
             series.is_open(now)
         });
-        // A bucket that has filled up again is as good as none.
-        self.allowances.retain(|_, allowance| now - allowance.used_at < REFILL * BURST.get());
+        self.allowances.retain(|_, full_at| *full_at > now);
         writes
     }
 
@@ -95,12 +96,15 @@ impl Ledger {
         let topic = &recorded.event.topic;
         let key = (recorded.controller.clone(), topic.regarding.clone(), topic.type_);
         if !self.allowances.contains_key(&key) {
-            make_room(&mut self.allowances, |allowance| allowance.used_at);
+            make_room(&mut self.allowances, |full_at| *full_at);
         }
-        let full = || Allowance { bucket: TokenBucket::new(REFILL, BURST), used_at: now };
-        let allowance = self.allowances.entry(key).or_insert_with(full);
-        allowance.used_at = now;
-        allowance.bucket.try_take().is_ok()
+        let full_at = self.allowances.entry(key.into()).or_insert(now);
+        let later = now.max(*full_at) + REFILL;
+        let allowed = later - now <= REFILL * BURST;
+        if allowed {
+            *full_at = later;
+        }
+        allowed
     }
 
     /// The time in nanoseconds, so that an object's events sort by age, but never the same number twice.
@@ -122,21 +126,23 @@ impl Series {
     }
 
     /// The write that brings the server's count up to date, if it is behind.
-    fn flush(&mut self, now: Instant) -> Option<v1::Event> {
+    fn flush(&mut self, (controller, topic): &Subject, host: &str, now: Instant) -> Option<v1::Event> {
         if self.written_count == self.count {
             return None;
         }
         (self.written_count, self.written_at) = (self.count, now);
         let series = v1::EventSeries { count: self.count, last_observed_time: MicroTime(self.last_time) };
-        Some(v1::Event { series: Some(series), ..self.first.clone() })
+        let event = Event { topic: topic.clone(), note: self.note.clone() };
+        let first = Recorded { event, controller: controller.clone(), time: self.first_time };
+        Some(v1::Event { series: Some(series), ..first.to_api(host, self.serial) })
     }
 }
 
-/// Takes the least recently used value out of a full map. The scan is cheap beside the request that follows it.
-fn make_room<K: Hash + Eq + Clone, V>(map: &mut HashMap<K, V>, used_at: impl Fn(&V) -> Instant) -> Option<V> {
+/// Takes the entry with the earliest time out of a full map. The scan is cheap beside the request that follows it.
+fn make_room<K: Hash + Eq + Clone, V>(map: &mut HashMap<K, V>, time: impl Fn(&V) -> Instant) -> Option<(K, V)> {
     if map.len() < CAPACITY {
         return None;
     }
-    let oldest = map.iter().min_by_key(|(_, value)| used_at(value))?.0.clone();
-    map.remove(&oldest)
+    let oldest = map.iter().min_by_key(|(_, value)| time(value))?.0.clone();
+    map.remove_entry(&oldest)
 }

@@ -253,6 +253,6 @@ async fn ledger_is_bounded_and_an_evicted_series_keeps_its_count() {
     assert_eq!(writes.iter().map(count).collect::<Vec<_>>(), [3, 1]);
     assert_eq!(ledger.sizes(), (CAPACITY, CAPACITY));
 
-    advance(180 * MINUTE).await;
+    advance(6 * MINUTE).await;
     assert_eq!((ledger.sweep(), ledger.sizes()), (Vec::new(), (0, 0)));
 }
