@@ -63,7 +63,7 @@ impl Collection {
         let allowed = self.client.settings.request_timeout.saturating_mul(2);
         let mut pieces = match self.send::<K>(request.map_err(Error::request)?, "List", allowed).await? {
             (reply, Some(protobuf)) => Framed::new(reply, protobuf::ListCodec::new(protobuf)),
-            (reply, None) => Framed::new(reply, ListCodec::new(Decoder::new(self.keep_managed_fields))),
+            (reply, None) => Framed::new(reply, ListCodec::new(self.decoder())),
         };
         loop {
             match pieces.next().await? {
@@ -97,9 +97,13 @@ impl Collection {
         let (reply, protobuf) = self.send::<K>(request.map_err(Error::request)?, "", allowed).await?;
         let events = match protobuf {
             Some(protobuf) => Framed::new(reply.without_deadline(), protobuf::WatchCodec::new(protobuf)),
-            None => Framed::new(reply.without_deadline(), WatchCodec::new(Decoder::new(self.keep_managed_fields))),
+            None => Framed::new(reply.without_deadline(), WatchCodec::new(self.decoder())),
         };
         Ok(stream::try_unfold(events, |mut events| async { Ok(events.next().await?.map(|event| (event, events))) }))
+    }
+
+    fn decoder<K: Object>(&self) -> Decoder<K> {
+        Decoder::new(self.keep_managed_fields).shrinking()
     }
 
     /// Asks for protobuf if `K` reads that, and gives its decoder if the server obliges. For custom resources it

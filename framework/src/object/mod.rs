@@ -80,6 +80,10 @@ pub trait Object: DeserializeOwned + Send + Sync + 'static {
         None
     }
 
+    /// Gives back spare memory. It is called on each object that a list or a watch decodes from JSON, where lists grow
+    /// in steps and so keep room that they never use.
+    fn shrink(&mut self) {}
+
     /// The namespace and name together.
     fn key(&self) -> ObjectKey {
         ObjectKey::from(self.metadata())
@@ -136,7 +140,7 @@ pub trait Object: DeserializeOwned + Send + Sync + 'static {
     }
 }
 
-impl<K: Resource + DeserializeOwned + Send + Sync + 'static> Object for K {
+impl<K: Resource + Clone + DeserializeOwned + Send + Sync + 'static> Object for K {
     type Of = K;
 
     fn metadata(&self) -> &ObjectMeta {
@@ -149,6 +153,11 @@ impl<K: Resource + DeserializeOwned + Send + Sync + 'static> Object for K {
 
     fn metadata_only() -> bool {
         K::metadata_api()
+    }
+
+    fn shrink(&mut self) {
+        // A clone's lists have no room to spare.
+        *self = self.clone();
     }
 }
 

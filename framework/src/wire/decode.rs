@@ -23,12 +23,18 @@ pub(super) const NAMELESS: Malformed = Malformed("it holds an object without a n
 
 pub(crate) struct Decoder<K> {
     keep_managed_fields: bool,
+    shrink: bool,
     object: PhantomData<fn() -> K>,
 }
 
 impl<K: Object> Decoder<K> {
     pub(crate) fn new(keep_managed_fields: bool) -> Self {
-        Self { keep_managed_fields, object: PhantomData }
+        Self { keep_managed_fields, shrink: false, object: PhantomData }
+    }
+
+    /// For objects that will be kept. They are [shrunk](Object::shrink) here, where the stack is known to suffice.
+    pub(crate) fn shrinking(self) -> Self {
+        Self { shrink: true, ..self }
     }
 
     /// Decodes one object, and may overwrite `json` on the way.
@@ -41,7 +47,13 @@ impl<K: Object> Decoder<K> {
     /// As [`decode`](Self::decode), for a framer that has measured the nesting already.
     pub(super) fn decode_of_depth(&self, json: &mut [u8], depth: usize) -> Result<Decoded<K>, Malformed> {
         let json: &[u8] = if self.keep_managed_fields { json } else { without_managed_fields(json) };
-        let parse = || serde_json::from_slice::<K>(json).map_err(|error| explain::<K>(json, &error));
+        let parse = || {
+            let mut object = serde_json::from_slice::<K>(json).map_err(|error| explain::<K>(json, &error))?;
+            if self.shrink {
+                object.shrink();
+            }
+            Ok(object)
+        };
         let decoded = match depth <= MAX_INLINE_DEPTH {
             true => catch_unwind(parse),
             false => thread::scope(|scope| {

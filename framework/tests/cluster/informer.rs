@@ -236,3 +236,15 @@ async fn missing_rights_are_reported_with_the_fix() {
     assert!(message.starts_with("cannot watch configmaps: the API server answered 403"), "{message}");
     assert!(message.contains("`list` and `watch`") && !informer.has_synced(), "{message}");
 }
+
+#[tokio::test]
+async fn cached_object_keeps_no_spare_room_in_its_lists() {
+    let client = client_in("shrunk").await;
+    let mut object = config_map("shrunk", "one");
+    object.metadata.finalizers = Some(vec!["example.com/ours".into()]);
+    client.api().create(&object).await.unwrap();
+    let informer = SharedInformer::new(&client, within::<ConfigMap>("shrunk"));
+    let _running = start(&informer).await;
+    let cached = informer.store().get(&object.key()).unwrap().unwrap();
+    assert_eq!(cached.metadata.finalizers.as_ref().map(Vec::capacity), Some(1));
+}

@@ -133,9 +133,10 @@ fn large_recursive_type_overflows_no_workers_stack_at_any_depth() {
         assert_eq!(reason::<Crd>(&spec(1000, "7")), "it is nested too deeply");
 
         let sound = [object("a", 1, &spec(120, r#""string""#))];
-        let listed = frame(ListCodec::<Crd>::new(Decoder::new(false)), [list_of(&sound).as_bytes()]);
+        let listed = frame(ListCodec::<Crd>::new(Decoder::new(false).shrinking()), [list_of(&sound).as_bytes()]);
         assert!(matches!(listed.unwrap()[..], [ListPiece::Item(Ok(_)), ListPiece::End(_)]));
-        let watched = frame(WatchCodec::<Crd>::new(Decoder::new(false)), [event("ADDED", &sound[0]).as_bytes()]);
+        let watched =
+            frame(WatchCodec::<Crd>::new(Decoder::new(false).shrinking()), [event("ADDED", &sound[0]).as_bytes()]);
         assert!(matches!(watched.unwrap()[..], [WatchEvent::Added(Ok(_))]));
     };
     std::thread::Builder::new().stack_size(2 << 20).spawn(check).unwrap().join().unwrap();
