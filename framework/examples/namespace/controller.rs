@@ -16,7 +16,6 @@ use std::{collections::BTreeSet, time::Duration};
 
 use k8s_openapi::api::core::v1::{Namespace, NamespaceCondition, NamespaceStatus, Pod};
 use kube_client::discovery::{self, Discovery, verbs};
-use kube_core::{Request, params::PostParams};
 use trimtab::{
     Kind, Metadata, Object, ObjectKey, Scope, Typed,
     client::Client,
@@ -140,15 +139,9 @@ impl Remains {
 
 /// Takes out our finalizer, and no other. With the last one, the server deletes the namespace.
 ///
-/// Only a PUT to the subresource `finalize` can change `spec.finalizers`. `Api` has no method for so rare a request.
+/// Only the subresource `finalize` can change `spec.finalizers`.
 async fn finalize(client: &Client, mut namespace: Namespace) -> Result<(), Error> {
     namespace.spec.get_or_insert_default().finalizers.get_or_insert_default().retain(|name| name != FINALIZER);
-    let (at, body) = (Request::new("/api/v1/namespaces"), serde_json::to_vec(&namespace)?);
-    let request = at.replace_subresource("finalize", namespace.name(), &PostParams::default(), body)?;
-    // Writes through `Client::kube` are not held back on a replica that has lost its election.
-    if !client.may_write() {
-        return Err(Error::msg("this replica no longer leads"));
-    }
-    client.kube().request_text(request).await?;
+    client.api().update_subresource(&namespace, "finalize").await?;
     Ok(())
 }

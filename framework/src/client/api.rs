@@ -113,7 +113,8 @@ impl<K: Object> Api<K> {
         subresource: &str,
         body: &(impl Serialize + Sync),
     ) -> Result<serde_json::Value, Error> {
-        let request = self.at(key)?.create_subresource(subresource, key.name(), &PostParams::default(), encode(body)?);
+        let request =
+            self.at(key)?.create_subresource(part(subresource)?, key.name(), &PostParams::default(), encode(body)?);
         let attempt = Attempt::at("create", key, Some(subresource));
         let json = self.write(attempt, request.map_err(Error::request)?, Retry::Never).await?;
         serde_json::from_slice(&json).map_err(|_| Error::Malformed("it is not JSON".into()))
@@ -222,6 +223,15 @@ impl<K: Object + Serialize> Api<K> {
         self.store(Attempt::of("update", object.metadata()), request.map_err(Error::request)?).await
     }
 
+    /// As [`update`](Self::update), through a subresource that takes the whole object, such as a namespace's `finalize`
+    /// or a pod's `resize`.
+    pub async fn update_subresource(&self, object: &K, subresource: &str) -> Result<K, Error> {
+        version_of(object)?;
+        let (key, body) = (object.key(), encode(object)?);
+        let request = self.at(&key)?.replace_subresource(part(subresource)?, key.name(), &PostParams::default(), body);
+        self.store(Attempt::at("update", &key, Some(subresource)), request.map_err(Error::request)?).await
+    }
+
     /// Applies `change` and updates the object. After a conflict it reads the object again and starts over, a few
     /// times. `change` says whether it changed anything; if not, nothing is sent.
     ///
@@ -256,6 +266,12 @@ fn version_of(object: &impl Object) -> Result<&str, Error> {
         }
         version => Ok(version),
     }
+}
+
+fn part(subresource: &str) -> Result<&str, Error> {
+    let is_name =
+        !subresource.is_empty() && subresource.bytes().all(|byte| byte.is_ascii_alphanumeric() || byte == b'-');
+    is_name.then_some(subresource).ok_or_else(|| Error::Request(format!("{subresource:?} is not a subresource's name")))
 }
 
 pub(super) fn is_path_segment(name: &str) -> bool {

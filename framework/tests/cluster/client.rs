@@ -122,3 +122,19 @@ async fn finalizer_of_a_newer_object_of_the_same_name_stays() {
     OURS.remove(&api, old).await.unwrap();
     assert!(OURS.is_on(&api.get(&new.key()).await.unwrap().unwrap()));
 }
+
+#[tokio::test]
+async fn update_of_a_subresource_changes_only_that_and_only_from_the_current_version() {
+    let client = client_in("subresource").await;
+    let api = client.api::<Widget>();
+    let mut widget = create_widget(&client, "subresource", "one").await;
+    (widget.spec.size, widget.status) = (Size::Large, Some(WidgetStatus { note: Some("first".into()) }));
+    let stored = api.update_subresource(&widget, "status").await.unwrap();
+    assert_eq!((stored.spec.size, &stored.status), (Size::Small, &widget.status));
+    assert!(api.update_subresource(&widget, "status").await.unwrap_err().is_conflict());
+
+    for elsewhere in ["", "../two", "status?dryRun=All"] {
+        assert!(matches!(api.update_subresource(&stored, elsewhere).await, Err(Error::Request(_))));
+        assert!(matches!(api.create_subresource(&stored.key(), elsewhere, &stored).await, Err(Error::Request(_))));
+    }
+}
