@@ -1,6 +1,11 @@
 //! A controller as the inspector sees it: its queue, its parked keys and its history, put together on request.
 
-use std::{collections::BTreeMap, fmt::Write, sync::Arc};
+use std::{
+    collections::BTreeMap,
+    fmt::{Display, Write},
+    ops::Range,
+    sync::Arc,
+};
 
 use foldhash::HashSet;
 
@@ -9,7 +14,7 @@ use crate::{
     informer::AnyInformer,
     inspector::{
         History, Inspected, clip,
-        report::{self, Counts, State, Time},
+        report::{self, By, Counts, Run, State, Time},
     },
     workqueue::{Awaits, NextRun},
 };
@@ -44,7 +49,9 @@ impl<Q: Key> Inspection<Q> {
         if let Some((cause, awaits, until)) = self.core.own_writes.parking(key) {
             return State::Parked { cause: clip(&cause.to_string()), awaits: clip(&awaits), until: Time(until) };
         }
-        let Some(NextRun { cause, priority, awaits }) = next else { return State::Idle };
+        let Some(NextRun { cause, priority, awaits }) = next else {
+            return if self.history.has_given_up(key) { State::GivenUp } else { State::Idle };
+        };
         let cause = clip(&cause.to_string());
         match awaits {
             Awaits::Worker { since } => State::Waiting { since: since.map(Time), cause, priority },
@@ -54,12 +61,26 @@ impl<Q: Key> Inspection<Q> {
         }
     }
 
-    /// Every key that is queued or remembered, some of them twice.
-    fn keys(&self) -> impl Iterator<Item = Q> {
-        let chunks = || (0..).map(|number| number * CHUNK..(number + 1) * CHUNK);
-        let queued = chunks().map_while(|slots| self.core.queue.keys_in(slots));
-        queued.chain(chunks().map_while(|slots| self.history.keys_in(slots))).flatten()
+    fn queued(&self) -> impl Iterator<Item = Q> {
+        chunks().map_while(|slots| self.core.queue.keys_in(slots)).flatten()
     }
+
+    /// The keys that have such a run.
+    fn remembered(&self, mut wanted: impl FnMut(&Run) -> bool) -> impl Iterator<Item = Q> {
+        chunks().map_while(move |slots| self.history.keys_in(slots, &mut wanted)).flatten()
+    }
+}
+
+fn chunks() -> impl Iterator<Item = Range<usize>> {
+    (0..).map(|number| number * CHUNK..(number + 1) * CHUNK)
+}
+
+/// Writes `text` into `buffer` in lower case.
+fn lowered<'a>(text: &impl Display, buffer: &'a mut String) -> &'a str {
+    buffer.clear();
+    let _ = write!(buffer, "{text}");
+    buffer.make_ascii_lowercase();
+    buffer
 }
 
 impl<Q: Key> Inspected for Inspection<Q> {
@@ -71,7 +92,8 @@ impl<Q: Key> Inspected for Inspection<Q> {
         let queue = self.core.queue.sample(limit);
         let (running, mut keys) = self.history.running(limit);
         let (parked, parked_keys) = self.core.own_writes.parked(limit);
-        keys.extend(parked_keys.into_iter().chain(queue.keys));
+        let (given_up, given_up_keys) = self.history.given_up(limit);
+        keys.extend(parked_keys.into_iter().chain(given_up_keys).chain(queue.keys));
         let mut seen = HashSet::default();
         report::Controller {
             name: self.core.name.clone(),
@@ -85,6 +107,7 @@ impl<Q: Key> Inspected for Inspection<Q> {
                 waiting: queue.in_line,
                 backing_off: queue.retries,
                 scheduled: queue.delays,
+                given_up,
             },
             keys: keys.iter().filter(|key| seen.insert(*key)).map(|key| self.describe(key, false)).collect(),
         }
@@ -95,21 +118,29 @@ impl<Q: Key> Inspected for Inspection<Q> {
         (remembered, keys.iter().map(|key| self.describe(key, false)).collect())
     }
 
-    fn search(&self, wanted: &str, limit: usize) -> (usize, Vec<report::Key>) {
-        let (wanted, mut text) = (wanted.to_ascii_lowercase(), String::new());
+    fn search(&self, wanted: &str, by: By, limit: usize) -> (usize, Vec<report::Key>) {
+        let (wanted, mut buffer) = (wanted.to_ascii_lowercase(), String::new());
         let (mut found, mut shortest) = (HashSet::default(), BTreeMap::new());
-        for key in self.keys() {
-            text.clear();
-            let _ = write!(text, "{key}");
-            text.make_ascii_lowercase();
-            if text.contains(&wanted) && found.insert(key.clone()) {
-                shortest.insert((text.len(), text.clone(), found.len()), key);
+        let mut note = |key: Q| {
+            if found.insert(key.clone()) {
+                let text = key.to_string().to_ascii_lowercase();
+                shortest.insert((text.len(), text, found.len()), key);
                 if shortest.len() > limit {
                     shortest.pop_last();
                 }
             }
+        };
+        match by {
+            By::Key => {
+                let keys = self.queued().chain(self.remembered(|_| true));
+                keys.filter(|key| lowered(key, &mut buffer).contains(&wanted)).for_each(note);
+            }
+            By::Run => {
+                let names_it = |run: &Run| run.names().any(|name| lowered(name, &mut buffer).contains(&wanted));
+                self.remembered(names_it).for_each(&mut note);
+            }
         }
-        let in_full = |length| length == wanted.len() || found.len() == 1;
-        (found.len(), shortest.iter().map(|((length, _, _), key)| self.describe(key, in_full(*length))).collect())
+        let in_full = |text: &String| *text == wanted || found.len() == 1;
+        (found.len(), shortest.iter().map(|((_, text, _), key)| self.describe(key, in_full(text))).collect())
     }
 }

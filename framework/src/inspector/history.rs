@@ -156,11 +156,24 @@ impl<Q: Hash + Eq + Clone + Display> History<Q> {
         (state.records.len(), keys.collect())
     }
 
-    /// The keys in these slots, or `None` past the last slot.
-    pub(crate) fn keys_in(&self, slots: Range<usize>) -> Option<Vec<Q>> {
+    /// How many keys failed for good, and those that did last.
+    pub(crate) fn given_up(&self, limit: usize) -> (usize, Vec<Q>) {
+        let state = self.state.lock();
+        let keys = state.given_up.values().rev().take(limit).map(|&slot| state.records[slot].key.clone());
+        (state.given_up.len(), keys.collect())
+    }
+
+    pub(crate) fn has_given_up(&self, key: &Q) -> bool {
+        let state = self.state.lock();
+        state.slots.get(key).is_some_and(|&slot| state.given_up.contains_key(&state.records[slot].last_run))
+    }
+
+    /// The keys in these slots that have a run of which `wanted` holds, or `None` past the last slot.
+    pub(crate) fn keys_in(&self, slots: Range<usize>, mut wanted: impl FnMut(&Run) -> bool) -> Option<Vec<Q>> {
         let records = &self.state.lock().records;
         let any_left = slots.start < records.capacity();
-        any_left.then(|| slots.filter_map(|slot| Some(records.get(slot)?.key.clone())).collect())
+        let found = slots.filter_map(|slot| records.get(slot)).filter(|record| record.runs.iter().any(&mut wanted));
+        any_left.then(|| found.map(|record| record.key.clone()).collect())
     }
 }
 

@@ -42,6 +42,8 @@ impl Journal {
     }
 
     pub(crate) fn attempted(&self, kind: &Kind, attempt: Attempt<'_>, error: Option<&client::Error>) {
+        // An object that is gone already counts as deleted.
+        let error = error.filter(|error| !(attempt.verb == "delete" && error.is_not_found()));
         let mut notes = self.notes.lock();
         notes.write_count += 1;
         if notes.writes.len() < WRITES_PER_RUN {

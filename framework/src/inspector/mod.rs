@@ -17,7 +17,7 @@ use tokio::time::Instant;
 use crate::informer::{AnyInformer, Factory};
 pub(crate) use history::History;
 pub(crate) use journal::Journal;
-use report::{Phase, Time};
+use report::{By, Phase, Time};
 
 /// How many keys an overview names of each state, and of an informer's undecodable objects.
 const SAMPLED: usize = 5;
@@ -33,8 +33,8 @@ pub(crate) trait Inspected: Send + Sync {
     fn overview(&self, limit: usize) -> report::Controller;
     /// How many keys have a history, and those that ran last.
     fn latest(&self, limit: usize) -> (usize, Vec<report::Key>);
-    /// How many keys contain `wanted`, and the shortest of them. So a key that equals it comes first.
-    fn search(&self, wanted: &str, limit: usize) -> (usize, Vec<report::Key>);
+    /// How many keys match `wanted`, and the shortest of them. So a key that equals it comes first.
+    fn search(&self, wanted: &str, by: By, limit: usize) -> (usize, Vec<report::Key>);
 }
 
 pub(crate) struct Inspector {
@@ -69,11 +69,17 @@ impl Inspector {
         }
     }
 
-    /// With nothing to look for, the keys that ran last.
+    /// With nothing to look for, the keys that ran last. A key need not name the resources that it stands for, but its
+    /// runs do.
     fn search(&self, wanted: &str) -> report::Found {
+        let found = self.search_by(wanted, By::Key);
+        if found.total > 0 || wanted.is_empty() { found } else { self.search_by(wanted, By::Run) }
+    }
+
+    fn search_by(&self, wanted: &str, by: By) -> report::Found {
         let (mut total, mut keys) = (0, Vec::new());
         for controller in &self.controllers {
-            let found = if wanted.is_empty() { controller.latest(FOUND) } else { controller.search(wanted, FOUND) };
+            let found = if wanted.is_empty() { controller.latest(FOUND) } else { controller.search(wanted, by, FOUND) };
             total += found.0;
             keys.extend(found.1);
         }
@@ -83,7 +89,7 @@ impl Inspector {
             keys.sort_by_key(|key| key.key.len());
         }
         keys.truncate(FOUND);
-        report::Found { now: Time(Instant::now()), total, keys }
+        report::Found { now: Time(Instant::now()), by, total, keys }
     }
 }
 

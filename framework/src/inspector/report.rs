@@ -88,11 +88,22 @@ pub(crate) struct Counts {
     pub(crate) waiting: usize,
     pub(crate) backing_off: usize,
     pub(crate) scheduled: usize,
+    pub(crate) given_up: usize,
+}
+
+/// Where a search looks for its text.
+#[derive(Clone, Copy, Serialize)]
+#[serde(rename_all = "camelCase")]
+pub(crate) enum By {
+    Key,
+    /// In the causes of a key's runs, and the names of what they wrote.
+    Run,
 }
 
 #[derive(Serialize)]
 pub(super) struct Found {
     pub(super) now: Time,
+    pub(super) by: By,
     pub(super) total: usize,
     pub(super) keys: Vec<Key>,
 }
@@ -116,6 +127,7 @@ pub(crate) enum State {
     Waiting { since: Option<Time>, cause: String, priority: i32 },
     BackingOff { until: Time },
     Scheduled { until: Time, cause: String },
+    GivenUp,
     Idle,
 }
 
@@ -133,6 +145,13 @@ pub(crate) struct Run {
     pub(super) writes: Vec<Write>,
     #[serde(flatten)]
     pub(super) outcome: Outcome,
+}
+
+impl Run {
+    /// The texts in which it names objects.
+    pub(crate) fn names(&self) -> impl Iterator<Item = &String> {
+        [&self.cause].into_iter().chain(self.writes.iter().map(|write| &write.object))
+    }
 }
 
 fn as_in_the_log<S: Serializer>(id: &u32, serializer: S) -> Result<S::Ok, S::Error> {

@@ -46,9 +46,10 @@
  *   | {state: "waiting", since: ?string, cause: string, priority: number}
  *   | {state: "backingOff", until: string}
  *   | {state: "scheduled", until: string, cause: string}
+ *   | {state: "givenUp"}
  *   | {state: "idle"}} State
  * @typedef {State & {controller: string, key: string, failures: number, runs: Run[]}} Key
- * @typedef {{now: string, total: number, keys: Key[]}} Found
+ * @typedef {{now: string, by: "key" | "run", total: number, keys: Key[]}} Found
  */
 
 /**

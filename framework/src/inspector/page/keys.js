@@ -11,6 +11,7 @@ export const STATES = {
   parked: ["parked", "warn"],
   backingOff: ["backing off", "bad"],
   scheduled: ["scheduled", "plain"],
+  givenUp: ["given up", "bad"],
   idle: ["idle", "plain"],
 };
 
@@ -41,10 +42,10 @@ function explain(key, now) {
     }
     case "scheduled":
       return `A run asked for it to run at ${at(key.until)}.`;
-    case "idle": {
-      const [last] = key.runs;
-      return last?.result === "failed" && last.terminal ? "Failed for good. Only a new event runs it again." : "";
-    }
+    case "givenUp":
+      return "Failed for good. Only a new event runs it again.";
+    case "idle":
+      return "";
   }
 }
 
@@ -82,9 +83,10 @@ function runItem(run) {
 }
 
 /** @type {(found: Found, search: string) => void} */
-export function showKeys({ now, total, keys }, search) {
+export function showKeys({ now, by, total, keys }, search) {
   const some = keys.length < total ? ` The ${search ? "shortest" : "latest"} ${keys.length} are shown.` : "";
-  const matching = `${plural(total, "key")} found.${total === 0 ? " A key shows once it is queued or has run." : ""}`;
+  const how = by === "run" ? ", by the causes and writes of recent runs." : ".";
+  const matching = `${plural(total, "key")} found${total === 0 ? ". A key shows once it is queued or has run." : how}`;
   show(byId("found"), (search ? matching : `${plural(total, "key")} with recent runs.`) + some);
   const items = keys.map((key) => {
     const why = explain(key, now);

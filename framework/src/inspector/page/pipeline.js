@@ -13,11 +13,17 @@ function health({ synced, served, problem, undecodable }) {
   return undecodable > 0 ? [`${number(undecodable)} undecodable`, "warn"] : ["synced", "good"];
 }
 
+/** What tells it from the other informers of its kind. @type {(informer: Informer, all: Informer[]) => string} */
+function distinction({ kind, form, scope }, all) {
+  const twins = all.filter((other) => other.kind === kind);
+  if (twins.some((twin) => twin.form === form && twin.scope !== scope)) return scope.replace(/^\w+=/, "");
+  return twins.length > 1 && form !== kind ? form : "";
+}
+
 /** @type {(informer: Informer, rate: number, all: Informer[]) => Element} */
 function source(informer, rate, all) {
   const [condition, tone] = health(informer);
-  const hasTwin = all.some((other) => other !== informer && other.kind === informer.kind);
-  const note = tone !== "good" ? condition : hasTwin && informer.form !== informer.kind ? informer.form : "";
+  const note = tone !== "good" ? condition : distinction(informer, all);
   const title = `${informer.resource}: ${informer.scope}, as ${informer.form}`;
   return el(`li.source.${tone}`, [
     el("span.name", [el("b", informer.kind), el("span.dim", ` ${note}`)], { title }),
@@ -33,7 +39,7 @@ function source(informer, rate, all) {
  */
 function lane(controller, rate, informers) {
   const { counts, workers } = controller;
-  const states = /** @type {const} */ (["waiting", "backingOff", "parked", "scheduled"]);
+  const states = /** @type {const} */ (["waiting", "backingOff", "givenUp", "parked", "scheduled"]);
   const figures = states.map((state) => {
     const [name, tone] = STATES[state];
     return el(counts[state] > 0 ? `div.${tone}` : "div", [el("dt", name), el("dd", number(counts[state]))]);

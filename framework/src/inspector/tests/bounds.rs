@@ -68,7 +68,10 @@ async fn among_100_000_keys_any_is_found_and_replies_stay_small() {
         if key == 50_000 { pending().await } else { Ok(Action::done()) }
     }))
     .await;
-    let pipeline = page.until("/api/pipeline", "/controllers/0/keys/0/key", "50000").await;
+    // A reply is read part by part while work goes on, so only the one after this shows the queue at rest.
+    page.key("50000", "/state", "running").await;
+    let pipeline = page.get("/api/pipeline").await;
+    assert_eq!(pipeline["controllers"][0]["keys"][0]["key"], "50000");
     assert_eq!(pipeline["controllers"][0]["counts"]["waiting"], 49_999);
     assert!(pipeline.to_string().len() < 4000);
 

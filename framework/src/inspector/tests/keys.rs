@@ -3,12 +3,13 @@
 use std::{future::pending, time::Duration};
 
 use jiff::Timestamp;
+use k8s_openapi::api::core::v1::ConfigMap;
 use serde_json::{Value, json};
 
-use super::Page;
+use super::{Page, settings};
 use crate::{
     controller::{Action, Context, Controller, Error},
-    informer::tests::{Script, object},
+    informer::tests::{Script, client, object},
     object::ObjectKey,
     workqueue::{self, Awaits, WorkQueue},
 };
@@ -40,7 +41,7 @@ async fn each_key_says_what_it_waits_for() {
     let failing = page.key("FAILING", "/state", "backingOff").await;
     assert!((3000..=3600).contains(&seconds_until(&failing["until"])), "{failing}");
     assert_eq!(json!([failing["failures"], failing["runs"][0]["error"]]), json!([1, "no luck"]));
-    assert_eq!(page.key("hopeless", "/runs/0/terminal", true).await["state"], "idle");
+    assert_eq!(page.key("hopeless", "/runs/0/terminal", true).await["state"], "givenUp");
     let timed = page.key("timed", "/state", "scheduled").await;
     assert!(seconds_until(&timed["until"]) > 3600 && timed["runs"][0]["afterSeconds"] == 7200.0, "{timed}");
     assert_eq!(page.key("next", "/state", "waiting").await["cause"], "ConfigMap dev/next added");
@@ -49,9 +50,12 @@ async fn each_key_says_what_it_waits_for() {
     page.key("slow", "/again", true).await;
 
     let controller = &page.get("/api/pipeline").await["controllers"][0];
-    assert_eq!(controller["counts"], json!({"running": 1, "parked": 0, "waiting": 1, "backingOff": 1, "scheduled": 1}));
+    assert_eq!(
+        controller["counts"],
+        json!({"running": 1, "parked": 0, "waiting": 1, "backingOff": 1, "scheduled": 1, "givenUp": 1})
+    );
     let keys: Vec<_> = controller["keys"].as_array().unwrap().iter().map(|key| &key["key"]).collect();
-    assert_eq!(keys, ["dev/slow", "dev/failing", "dev/next", "dev/timed"]);
+    assert_eq!(keys, ["dev/slow", "dev/hopeless", "dev/failing", "dev/next", "dev/timed"]);
     assert_eq!(json!([controller["runs"], controller["failures"]]), json!([3, 2]));
 }
 
@@ -74,6 +78,43 @@ async fn parked_key_names_its_write_and_each_run_has_its_cause() {
     assert_eq!(first["cause"], "ConfigMap dev/a listed");
     assert_eq!(first["writes"], json!([{"verb": "update", "object": "ConfigMap dev/a", "error": null}]));
     assert!(first["parkedSeconds"] == 0.0 && second["parkedSeconds"].as_f64() > Some(0.0), "{key}");
+}
+
+#[tokio::test]
+async fn key_that_names_no_object_is_found_by_its_causes_and_writes() {
+    let (informer, _script) = Script::synced(&["dev/source"]).await;
+    let controller = Controller::<u32>::named("test").on_event(&informer, |_, keys| keys.extend([7]));
+    let page = Page::of(controller.reconcile(|_: u32, ctx: Context<u32>| async move {
+        ctx.api().create(&object("qat/child", 1)).await?;
+        Ok(Action::done())
+    }))
+    .await;
+    page.key("7", "/runs/0/result", "done").await;
+    for (search, by, total) in [("7", "key", 1), ("DEV/source", "run", 1), ("qat/child", "run", 1), ("other", "run", 0)]
+    {
+        let found = page.get(&format!("/api/keys?search={search}")).await;
+        assert_eq!(json!([found["by"], found["total"]]), json!([by, total]), "{search}");
+    }
+}
+
+#[tokio::test]
+async fn deleting_what_is_gone_is_no_refusal_and_a_new_run_ends_giving_up() {
+    let (informer, script) = Script::synced(&["dev/a"]).await;
+    let store = informer.store();
+    let controller = Controller::new("test", &informer).reconcile(move |key: ObjectKey, ctx: Context| {
+        let version = store.get(&key).unwrap().unwrap().metadata.resource_version.clone();
+        async move {
+            ctx.api::<ConfigMap>().delete(&object("dev/child", 1)).await?;
+            if version.as_deref() == Some("9") { Ok(Action::done()) } else { Err(Error::terminal("no hope")) }
+        }
+    });
+    let page = Page::with(client(|_, _| (404, json!({"code": 404}))), settings(), controller).await;
+    let key = page.key("dev/a", "/state", "givenUp").await;
+    assert_eq!(key["runs"][0]["writes"], json!([{"verb": "delete", "object": "ConfigMap dev/child", "error": null}]));
+
+    script.put(object("dev/a", 9)).await;
+    page.key("dev/a", "/state", "idle").await;
+    assert_eq!(page.get("/api/pipeline").await["controllers"][0]["counts"]["givenUp"], 0);
 }
 
 #[tokio::test(start_paused = true)]
