@@ -60,6 +60,15 @@ impl Line {
     /// Puts a slot that is not in line at the back of its level.
     #[inline]
     pub(super) fn push(&mut self, slot: Slot, priority: i32) {
+        if priority == self.highest && slot < self.links.len() {
+            self.top.push(slot, &mut self.links);
+        } else {
+            self.push_anywhere(slot, priority);
+        }
+        self.len += 1;
+    }
+
+    fn push_anywhere(&mut self, slot: Slot, priority: i32) {
         if self.links.len() <= slot {
             self.links.resize(slot + 1, Link::default());
         }
@@ -70,33 +79,39 @@ impl Line {
         }
         let level = if priority == self.highest { &mut self.top } else { self.lower.entry(priority).or_default() };
         level.push(slot, &mut self.links);
-        self.len += 1;
     }
 
     /// Takes the slot whose turn it is.
     #[inline]
     pub(super) fn pop(&mut self) -> Option<Slot> {
+        self.len = self.len.checked_sub(1)?;
         let slot = self.top.first;
-        self.remove(slot, self.highest()?);
+        self.top.first = self.links[slot].next;
+        self.top.len -= 1;
+        self.refill_top();
         Some(slot)
     }
 
     /// Takes out a slot that is in line at `priority`.
-    #[inline]
     pub(super) fn remove(&mut self, slot: Slot, priority: i32) {
         self.len -= 1;
         if priority == self.highest {
             self.top.remove(slot, &mut self.links);
-            if self.top.len == 0
-                && let Some(next) = self.lower.pop_last()
-            {
-                (self.highest, self.top) = next;
-            }
+            self.refill_top();
         } else if let Some(level) = self.lower.get_mut(&priority) {
             level.remove(slot, &mut self.links);
             if level.len == 0 {
                 self.lower.remove(&priority);
             }
+        }
+    }
+
+    #[inline]
+    fn refill_top(&mut self) {
+        if self.top.len == 0
+            && let Some(next) = self.lower.pop_last()
+        {
+            (self.highest, self.top) = next;
         }
     }
 
@@ -119,7 +134,6 @@ impl Level {
         self.len += 1;
     }
 
-    #[inline]
     fn remove(&mut self, slot: Slot, links: &mut [Link]) {
         let Link { previous, next } = links[slot];
         if slot == self.first {

@@ -58,6 +58,7 @@ mod inspect;
 mod item;
 pub mod limiter;
 mod line;
+mod lock;
 mod meter;
 mod metrics;
 mod queue;

@@ -11,13 +11,13 @@ use std::task::{Poll, Waker, ready};
 use std::time::Duration;
 
 use foldhash::fast::RandomState;
-use parking_lot::{Mutex, MutexGuard};
 use tokio::sync::Notify;
 use tokio::task::coop;
 use tokio::time::{Instant, sleep_until};
 
 use super::entries::Digest;
 use super::inspect::{NextRun, Sample};
+use super::lock::Lock;
 use super::meter::Reading;
 use super::metrics::Source;
 use super::state::{State, Taken};
@@ -55,7 +55,7 @@ pub struct WorkQueue<K, C = ()> {
 }
 
 pub(super) struct Shared<K, C> {
-    state: Mutex<State<K, C>>,
+    state: Lock<State<K, C>>,
     /// Outside the lock, so that keys are hashed before it is taken.
     hasher: RandomState,
     /// Ends the waits of `shut_down_with_drain`.
@@ -67,7 +67,7 @@ impl<K, C> Shared<K, C> {
     /// forget to.
     #[inline]
     pub(super) fn change<T>(&self, change: impl FnOnce(&mut State<K, C>) -> T) -> T {
-        let mut state = self.state.try_lock().unwrap_or_else(|| self.lock_after_a_pause());
+        let mut state = self.state.lock();
         let result = change(&mut state);
         let waker = state.wake_one();
         drop(state);
@@ -75,19 +75,6 @@ impl<K, C> Shared<K, C> {
             waker.wake();
         }
         result
-    }
-
-    /// Handing the state from one core's cache to another's costs more than an operation does. So a thread that finds
-    /// the lock taken stays away for some microseconds, in which the other gets through many operations.
-    #[cold]
-    fn lock_after_a_pause(&self) -> MutexGuard<'_, State<K, C>> {
-        for _ in 0..4 {
-            (0..256).for_each(|_| std::hint::spin_loop());
-            if let Some(state) = self.state.try_lock() {
-                return state;
-            }
-        }
-        self.state.lock()
     }
 }
 
@@ -140,7 +127,7 @@ where
     pub fn with_settings(settings: Settings<K>) -> Self {
         let Settings { limiter, bucket, metrics } = settings;
         let shared = Arc::new(Shared {
-            state: Mutex::new(State::new(limiter, bucket, metrics.is_some())),
+            state: Lock::new(State::new(limiter, bucket, metrics.is_some())),
             hasher: RandomState::default(),
             drain_over: Notify::new(),
         });

@@ -66,7 +66,20 @@ impl<K: Eq + Clone + 'static, C> State<K, C> {
             return;
         }
         let slot = self.entries.find_or_insert(digest, key, own);
-        let Add { cause, priority, when } = add;
+        match (&self.entries[slot].next_run, add.when) {
+            // The two usual cases are cut short. `merge` would do the same.
+            (Some(run), When::Now) if run.dirty && run.priority >= add.priority => {}
+            (None, When::Now) if self.timers.is_empty() => {
+                self.entries[slot].next_run = Some(Run { cause: add.cause, priority: add.priority, dirty: false });
+                self.mark_dirty(slot, &mut Now::default());
+            }
+            _ => self.merge(slot, add),
+        }
+    }
+
+    /// Merges an add into the key's next run.
+    #[inline(never)]
+    fn merge(&mut self, slot: Slot, Add { cause, priority, when }: Add<C>) {
         let delay = self.delay(slot, when);
         if self.entries[slot].next_run.as_ref().is_some_and(|run| run.dirty && run.priority >= priority) {
             return;
@@ -168,7 +181,7 @@ impl<K: Eq + Clone + 'static, C> State<K, C> {
 }
 
 impl<K, C> State<K, C> {
-    #[inline]
+    #[inline(always)]
     pub(super) fn done(&mut self, slot: Slot, now: &mut Now) {
         if let Some(meter) = &mut self.meter {
             meter.done(slot, self.clock.read(now));
@@ -242,13 +255,14 @@ impl<K, C> State<K, C> {
     /// retry never waits, since the bucket counts from the moment that it is asked.
     #[inline]
     fn timer_may_overtake(&self) -> bool {
-        self.line.highest().is_none_or(|priority| priority < self.highest_timed)
-            || !self.timers.schedule(Purpose::Retry).is_empty()
+        let outranks_line = || self.line.highest().is_none_or(|priority| priority < self.highest_timed);
+        !self.timers.schedule(Purpose::Retry).is_empty() || (!self.timers.is_empty() && outranks_line())
     }
 
     #[inline]
     fn fire_timers(&mut self, now: &mut Now) {
-        if let Some(due) = self.timers.next_due()
+        if !self.timers.is_empty()
+            && let Some(due) = self.timers.next_due()
             && due <= self.clock.read(now)
         {
             self.fire_timers_due(self.clock.read(now));
