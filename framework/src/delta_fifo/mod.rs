@@ -25,9 +25,10 @@ mod delta;
 #[cfg(test)]
 mod tests;
 
-use std::{collections::hash_map, fmt, mem, pin::pin, sync::Arc};
+use std::{fmt, hash::BuildHasher, mem, pin::pin, sync::Arc};
 
-use foldhash::{HashMap, HashSet};
+use foldhash::{HashSet, fast::RandomState};
+use hashbrown::{HashTable, hash_table};
 use parking_lot::Mutex;
 use tokio::sync::Notify;
 
@@ -57,8 +58,9 @@ struct Shared<K> {
 
 struct State<K> {
     line: Vec<Deltas<K>>,
-    /// Where each key of `line` stands.
-    places: HashMap<ObjectKey, usize>,
+    /// Where each key of `line` stands. The keys themselves are only in `line`.
+    places: HashTable<usize>,
+    hasher: RandomState,
     deltas: usize,
     version: Option<String>,
     first_list: FirstList,
@@ -80,7 +82,8 @@ impl<K: Object> DeltaFifo<K> {
     pub(crate) fn for_namespace(store: Store<K>, namespace: Option<String>) -> Self {
         let state = Mutex::new(State {
             line: Vec::new(),
-            places: HashMap::default(),
+            places: HashTable::new(),
+            hasher: RandomState::default(),
             deltas: 0,
             version: None,
             first_list: FirstList::Awaited,
@@ -105,7 +108,7 @@ impl<K: Object> DeltaFifo<K> {
             if is_news && let Some(version) = version_in(delta.entry().metadata()) {
                 version.clone_into(state.version.get_or_insert_default());
             }
-            if !delta.is_deletion() || state.places.contains_key(&key) || self.shared.store.contains(&key) {
+            if !delta.is_deletion() || state.holds(&key) || self.shared.store.contains(&key) {
                 state.append(key, delta);
             }
         });
@@ -118,13 +121,13 @@ impl<K: Object> DeltaFifo<K> {
 
     /// Queues a complete list: `Replaced` for each object in it, and a tombstone for each known key that is not.
     pub fn replace(&self, list: impl IntoIterator<Item = Entry<K>>, resource_version: impl Into<String>) {
-        let list: Vec<_> = list.into_iter().map(|entry| (entry.key(), entry)).collect();
+        let list: Vec<_> = list.into_iter().collect();
         self.change(|state| {
             let gone = self.missing_from(&list, state);
             state.line.reserve(list.len());
-            state.places.reserve(list.len());
-            for (key, entry) in list {
-                state.append(key, Delta::Replaced(entry));
+            state.places.reserve(list.len(), |&at| state.hasher.hash_one(state.line[at].key()));
+            for entry in list {
+                state.append(entry.key(), Delta::Replaced(entry));
             }
             for (key, entry) in gone {
                 state.append(key, Delta::Tombstone(entry));
@@ -141,7 +144,7 @@ impl<K: Object> DeltaFifo<K> {
         self.change(|state| {
             self.shared.store.with_entries(|stored| {
                 for (key, entry) in stored {
-                    if self.feeds(key) && !state.places.contains_key(key) {
+                    if self.feeds(key) && !state.holds(key) {
                         state.append(key.clone(), Delta::Sync(entry.clone()));
                     }
                 }
@@ -198,15 +201,15 @@ impl<K: Object> DeltaFifo<K> {
     }
 
     /// The newest known state of each key that is queued or stored, but not in `list`.
-    fn missing_from(&self, list: &[(ObjectKey, Entry<K>)], state: &State<K>) -> Vec<(ObjectKey, Entry<K>)> {
+    fn missing_from(&self, list: &[Entry<K>], state: &State<K>) -> Vec<(ObjectKey, Entry<K>)> {
         self.shared.store.with_entries(|stored| {
             if stored.is_empty() && state.line.is_empty() {
                 return Vec::new();
             }
-            let listed: HashSet<_> = list.iter().map(|(key, _)| key).collect();
+            let listed: HashSet<_> = list.iter().map(Entry::key).collect();
             let queued = state.line.iter().map(|deltas| (deltas.key(), deltas.newest().entry()));
-            let stored = stored.iter().filter(|(key, _)| self.feeds(key) && !state.places.contains_key(*key));
-            let missing = queued.chain(stored).filter(|(key, _)| !listed.contains(key));
+            let stored = stored.iter().filter(|(key, _)| self.feeds(key) && !state.holds(key));
+            let missing = queued.chain(stored).filter(|(key, _)| !listed.contains(*key));
             missing.map(|(key, entry)| (key.clone(), entry.clone())).collect()
         })
     }
@@ -217,12 +220,17 @@ impl<K: Object> DeltaFifo<K> {
 }
 
 impl<K> State<K> {
+    fn holds(&self, key: &ObjectKey) -> bool {
+        self.places.find(self.hasher.hash_one(key), |&at| self.line[at].key() == key).is_some()
+    }
+
     fn append(&mut self, key: ObjectKey, delta: Delta<K>) {
-        match self.places.entry(key) {
-            hash_map::Entry::Occupied(place) => self.deltas += usize::from(self.line[*place.get()].push(delta)),
-            hash_map::Entry::Vacant(place) => {
-                self.line.push(Deltas::new(place.key().clone(), delta));
-                place.insert(self.line.len() - 1);
+        let Self { line, places, hasher, .. } = self;
+        match places.entry(hasher.hash_one(&key), |&at| *line[at].key() == key, |&at| hasher.hash_one(line[at].key())) {
+            hash_table::Entry::Occupied(place) => self.deltas += usize::from(line[*place.get()].push(delta)),
+            hash_table::Entry::Vacant(place) => {
+                place.insert(line.len());
+                line.push(Deltas::new(key, delta));
                 self.deltas += 1;
             }
         }
@@ -238,9 +246,11 @@ impl<K> State<K> {
             self.first_list = FirstList::Consumed;
         }
         self.deltas = 0;
-        self.places.clear();
         // A list leaves a table as large as the store, and clearing that for every event would be slow.
-        self.places.shrink_to(64);
+        if self.places.capacity() > 128 {
+            self.places = HashTable::new();
+        }
+        self.places.clear();
         Batch { keys: mem::take(&mut self.line), resource_version: self.version.take(), initial }
     }
 }
