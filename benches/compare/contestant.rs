@@ -102,9 +102,10 @@ pub(crate) fn mib(pid: u32, field: &str) -> Option<f64> {
 }
 
 fn checksum(work: &str, size: usize) -> usize {
-    let keys = |count: usize| (0..count).map(|i| format!("namespace-{}/object-{i}", i % 100).len()).sum::<usize>();
+    let stem = if work == "queue-cycle-long" { "checkout-payments-gateway-7d9f8c6b54" } else { "object" };
+    let keys = |count: usize| (0..count).map(|i| format!("namespace-{}/{stem}-{i}", i % 100).len()).sum::<usize>();
     match work {
-        "queue-cycle" | "queue-metered" => size / BATCH * keys(BATCH),
+        "queue-cycle" | "queue-cycle-long" | "queue-metered" => size / BATCH * keys(BATCH),
         "queue-duplicate" => BATCH,
         "queue-contended" | "queue-delayed" => keys(size),
         "floor-list" | "floor-events" => 0,

@@ -92,6 +92,7 @@ pub(crate) const ROWS: &[Row] = &[
     Row::alone("idle-memory", Peak, Idle).at_most(20.0),
     Row::alone("scale-memory", MemoryGrowth, Scale).at_most(1.2),
     Row::alone("scale-cpu", CpuGrowth, Scale).at_most(1.2),
+    Row::alike("queue-cycle-long", Wall, Queue("queue-cycle-long", 1_000_000)),
     Row::alike("whole-memory", Peak, Replay("cache-whole")),
     Row::alike("whole-cpu", PodCpu, Replay("cache-whole")),
     Row::alone("packed-json-memory", Peak, Replay("cache-packed-json")).against(Replay("cache-whole")),

@@ -18,9 +18,13 @@ const (
 )
 
 func makeKeys(n int) []string {
+	stem := "object"
+	if name, _ := arguments(); name == "queue-cycle-long" {
+		stem = "checkout-payments-gateway-7d9f8c6b54"
+	}
 	keys := make([]string, n)
 	for i := range keys {
-		keys[i] = fmt.Sprintf("namespace-%d/object-%d", i%100, i)
+		keys[i] = fmt.Sprintf("namespace-%d/%s-%d", i%100, stem, i)
 	}
 	return keys
 }

@@ -39,7 +39,7 @@ func Main(library Library) {
 
 	var done result
 	switch name {
-	case "queue-cycle":
+	case "queue-cycle", "queue-cycle-long":
 		done = warmedUp(cycle, library.NewQueue, n)
 	case "queue-metered":
 		done = metered(library, n)

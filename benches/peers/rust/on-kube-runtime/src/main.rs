@@ -18,7 +18,7 @@ fn main() -> Result<()> {
     // The Pod works are tasks, which are cheaper to wake than the future of `block_on`.
     let (tally, times) = runtime.block_on(async {
         match name.as_str() {
-            "queue-cycle" => warmed_up(queue::cycle, n).await,
+            "queue-cycle" | "queue-cycle-long" => warmed_up(queue::cycle, n).await,
             "queue-duplicate" => warmed_up(queue::duplicate, n).await,
             "queue-contended" => warmed_up(queue::contended, n).await,
             "queue-delayed" => warmed_up(queue::delayed, n).await,

@@ -22,7 +22,7 @@ fn main() -> Result<()> {
 
     let (tally, times) = runtime.block_on(async {
         match name.as_str() {
-            "queue-cycle" => warmed_up(queue::cycle, n).await,
+            "queue-cycle" | "queue-cycle-long" => warmed_up(queue::cycle, n).await,
             "queue-metered" => warmed_up(queue::metered, n).await,
             "queue-duplicate" => warmed_up(queue::duplicate, n).await,
             "queue-contended" => warmed_up(queue::contended, n).await,

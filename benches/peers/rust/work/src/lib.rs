@@ -36,7 +36,8 @@ pub fn warm_up(n: usize) -> usize {
 
 /// `n` distinct keys, each made by `key(namespace, name)`.
 pub fn keys<K>(n: usize, key: impl Fn(&str, &str) -> K) -> Vec<K> {
-    (0..n).map(|i| key(&format!("namespace-{}", i % 100), &format!("object-{i}"))).collect()
+    let stem = if arguments().0 == "queue-cycle-long" { "checkout-payments-gateway-7d9f8c6b54" } else { "object" };
+    (0..n).map(|i| key(&format!("namespace-{}", i % 100), &format!("{stem}-{i}"))).collect()
 }
 
 /// The delay of key `i` of `n` in `queue-delayed`: from 200 to 500 ms, in scattered order.
