@@ -54,15 +54,11 @@ impl<K: Eq + Clone + 'static, C> Item<K, C> {
         // A worker that always finds a key must still let other tasks run, and holds no key meanwhile.
         let may_go_on = poll_fn(|cx| Poll::Ready(coop::poll_proceed(cx).map(|budget| budget.made_progress()))).await;
         let next = self.shared.finish(self.slot.take(), |state, now| {
-            let (slot, key, run) = may_go_on.is_ready().then(|| state.take_at(now))??;
-            self.key.clone_from(key);
-            self.run = run;
-            Some(slot)
+            may_go_on.is_ready().then(|| state.take_at(now, |key| self.key.clone_from(key)))?
         });
-        self.slot = next;
-        if next.is_none()
-            && let Some((slot, key, run)) = self.shared.wait().await
-        {
+        if let Some((slot, (), run)) = next {
+            (self.slot, self.run) = (Some(slot), run);
+        } else if let Some((slot, key, run)) = self.shared.wait().await {
             (self.slot, self.key, self.run) = (Some(slot), key, run);
         }
         self.slot.is_some()
@@ -72,11 +68,7 @@ impl<K: Eq + Clone + 'static, C> Item<K, C> {
 impl<K, C> Shared<K, C> {
     /// Ends the run in `slot`, if any, and does `then` before the lock is let go.
     #[inline]
-    fn finish(
-        &self,
-        slot: Option<Slot>,
-        then: impl FnOnce(&mut State<K, C>, &mut Now) -> Option<Slot>,
-    ) -> Option<Slot> {
+    fn finish<T>(&self, slot: Option<Slot>, then: impl FnOnce(&mut State<K, C>, &mut Now) -> Option<T>) -> Option<T> {
         let slot = slot?;
         let (next, drained) = self.change(|state| {
             let now = &mut Now::default();
@@ -93,7 +85,7 @@ impl<K, C> Shared<K, C> {
 impl<K, C> Drop for Item<K, C> {
     #[inline]
     fn drop(&mut self) {
-        self.shared.finish(self.slot, |_, _| None);
+        self.shared.finish(self.slot, |_, _| None::<()>);
     }
 }
 

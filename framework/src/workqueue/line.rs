@@ -40,6 +40,12 @@ impl Line {
         self.len
     }
 
+    /// The slot whose turn it is.
+    #[inline]
+    pub(super) fn first(&self) -> Option<Slot> {
+        (self.len > 0).then_some(self.top.first)
+    }
+
     /// The priority of the slot whose turn it is.
     #[inline]
     pub(super) fn highest(&self) -> Option<i32> {

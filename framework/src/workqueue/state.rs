@@ -128,14 +128,16 @@ impl<K: Eq + Clone + 'static, C> State<K, C> {
     /// Hands out the key whose turn it is.
     #[inline]
     pub(super) fn take(&mut self) -> Option<Taken<K, C>> {
-        self.take_at(&mut Now::default()).map(|(slot, key, run)| (slot, key.clone(), run))
+        self.take_at(&mut Now::default(), K::clone)
     }
 
+    /// `copy` sees the key while that is still in line, so a panic in it strands nothing.
     #[inline]
-    pub(super) fn take_at(&mut self, now: &mut Now) -> Option<Taken<&K, C>> {
+    pub(super) fn take_at<T>(&mut self, now: &mut Now, copy: impl FnOnce(&K) -> T) -> Option<Taken<T, C>> {
         if self.timer_may_overtake() {
             self.fire_timers(now);
         }
+        let key = copy(self.entries.key(self.line.first()?)?);
         let slot = self.line.pop()?;
         let entry = &mut self.entries[slot];
         let run = entry.next_run.take()?;
@@ -144,7 +146,7 @@ impl<K: Eq + Clone + 'static, C> State<K, C> {
         if let Some(meter) = &mut self.meter {
             meter.taken(slot, self.clock.read(now));
         }
-        Some((slot, self.entries.key(slot)?, run))
+        Some((slot, key, run))
     }
 
     pub(super) fn forget(&mut self, digest: Digest, key: &K) {

@@ -121,3 +121,41 @@ fn keys_with_equal_hashes_stay_apart() {
     drop(held);
     assert_eq!((run_all(), queue.keys()), (vec![0], 0));
 }
+
+#[tokio::test]
+async fn key_whose_clone_panics_stays_in_line() {
+    static FAILS: AtomicBool = AtomicBool::new(false);
+    #[derive(PartialEq, Eq, Hash)]
+    struct Brittle(u8);
+    impl Clone for Brittle {
+        fn clone(&self) -> Self {
+            assert!(!FAILS.swap(false, Ordering::Relaxed));
+            Self(self.0)
+        }
+    }
+
+    let queue = WorkQueue::<Brittle>::new();
+    (0..2).for_each(|key| queue.add(Brittle(key)));
+    let mut item = queue.try_get().unwrap();
+    FAILS.store(true, Ordering::Relaxed);
+    assert!(tokio::spawn(async move { item.advance().await }).await.unwrap_err().is_panic());
+    assert_eq!(queue.try_get().map(|item| item.key().0), Some(1));
+    assert_eq!(queue.keys(), 0);
+}
+
+#[tokio::test]
+async fn cause_may_use_the_queue_as_it_is_dropped() {
+    struct FollowUp(Option<WorkQueue<u8, FollowUp>>);
+    impl Drop for FollowUp {
+        fn drop(&mut self) {
+            self.0.iter().for_each(|queue| queue.add_with(9, Add::new(FollowUp(None))));
+        }
+    }
+
+    let queue = WorkQueue::new();
+    queue.add_with(0, Add::new(FollowUp(Some(queue.clone()))));
+    queue.add_with(1, Add::new(FollowUp(None)));
+    let mut item = queue.try_get().unwrap();
+    assert!(item.advance().await);
+    assert_eq!((*item.key(), queue.len()), (1, 1));
+}
