@@ -269,8 +269,7 @@ fn version_of(object: &impl Object) -> Result<&str, Error> {
 }
 
 fn part(subresource: &str) -> Result<&str, Error> {
-    let is_name =
-        !subresource.is_empty() && subresource.bytes().all(|byte| byte.is_ascii_alphanumeric() || byte == b'-');
+    let is_name = subresource.split('/').all(is_path_segment) && !subresource.contains(['?', '#']);
     is_name.then_some(subresource).ok_or_else(|| Error::Request(format!("{subresource:?} is not a subresource's name")))
 }
 

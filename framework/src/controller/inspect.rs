@@ -14,13 +14,15 @@ use crate::{
     informer::AnyInformer,
     inspector::{
         History, Inspected, clip,
-        report::{self, By, Counts, Run, State, Time},
+        report::{self, Counts, Run, State, Time},
     },
     workqueue::{Awaits, NextRun},
 };
 
 /// How many slots a search copies at one turn of a lock.
-const CHUNK: usize = 1024;
+const KEYS_AT_ONCE: usize = 1024;
+/// The same where it reads their runs.
+const RECORDS_AT_ONCE: usize = 16;
 
 pub(super) struct Inspection<Q> {
     pub(super) core: Arc<Core<Q>>,
@@ -61,18 +63,20 @@ impl<Q: Key> Inspection<Q> {
         }
     }
 
-    fn queued(&self) -> impl Iterator<Item = Q> {
-        chunks().map_while(|slots| self.core.queue.keys_in(slots)).flatten()
+    /// Every key that is queued or remembered, some of them twice.
+    fn keys(&self) -> impl Iterator<Item = Q> {
+        let queued = chunks(KEYS_AT_ONCE).map_while(|slots| self.core.queue.keys_in(slots));
+        queued.chain(chunks(KEYS_AT_ONCE).map_while(|slots| self.history.keys_in(slots, |_| true))).flatten()
     }
 
     /// The keys that have such a run.
-    fn remembered(&self, mut wanted: impl FnMut(&Run) -> bool) -> impl Iterator<Item = Q> {
-        chunks().map_while(move |slots| self.history.keys_in(slots, &mut wanted)).flatten()
+    fn keys_with(&self, mut wanted: impl FnMut(&Run) -> bool) -> impl Iterator<Item = Q> {
+        chunks(RECORDS_AT_ONCE).map_while(move |slots| self.history.keys_in(slots, &mut wanted)).flatten()
     }
 }
 
-fn chunks() -> impl Iterator<Item = Range<usize>> {
-    (0..).map(|number| number * CHUNK..(number + 1) * CHUNK)
+fn chunks(size: usize) -> impl Iterator<Item = Range<usize>> {
+    (0..).map(move |number| number * size..(number + 1) * size)
 }
 
 /// Writes `text` into `buffer` in lower case.
@@ -118,26 +122,18 @@ impl<Q: Key> Inspected for Inspection<Q> {
         (remembered, keys.iter().map(|key| self.describe(key, false)).collect())
     }
 
-    fn search(&self, wanted: &str, by: By, limit: usize) -> (usize, Vec<report::Key>) {
+    fn search(&self, wanted: &str, limit: usize) -> (usize, Vec<report::Key>) {
         let (wanted, mut buffer) = (wanted.to_ascii_lowercase(), String::new());
-        let (mut found, mut shortest) = (HashSet::default(), BTreeMap::new());
-        let mut note = |key: Q| {
-            if found.insert(key.clone()) {
-                let text = key.to_string().to_ascii_lowercase();
-                shortest.insert((text.len(), text, found.len()), key);
-                if shortest.len() > limit {
-                    shortest.pop_last();
-                }
-            }
-        };
-        match by {
-            By::Key => {
-                let keys = self.queued().chain(self.remembered(|_| true));
-                keys.filter(|key| lowered(key, &mut buffer).contains(&wanted)).for_each(note);
-            }
-            By::Run => {
-                let names_it = |run: &Run| run.names().any(|name| lowered(name, &mut buffer).contains(&wanted));
-                self.remembered(names_it).for_each(&mut note);
+        let mut found: HashSet<_> = self.keys().filter(|key| lowered(key, &mut buffer).contains(&wanted)).collect();
+        if found.is_empty() {
+            found.extend(self.keys_with(|run| run.names().any(|name| lowered(name, &mut buffer).contains(&wanted))));
+        }
+        let mut shortest = BTreeMap::new();
+        for (number, key) in found.iter().enumerate() {
+            let text = lowered(key, &mut buffer);
+            shortest.insert((text.len(), text.to_owned(), number), key);
+            if shortest.len() > limit {
+                shortest.pop_last();
             }
         }
         let in_full = |text: &String| *text == wanted || found.len() == 1;

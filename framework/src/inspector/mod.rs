@@ -17,7 +17,7 @@ use tokio::time::Instant;
 use crate::informer::{AnyInformer, Factory};
 pub(crate) use history::History;
 pub(crate) use journal::Journal;
-use report::{By, Phase, Time};
+use report::{Phase, Time};
 
 /// How many keys an overview names of each state, and of an informer's undecodable objects.
 const SAMPLED: usize = 5;
@@ -33,8 +33,11 @@ pub(crate) trait Inspected: Send + Sync {
     fn overview(&self, limit: usize) -> report::Controller;
     /// How many keys have a history, and those that ran last.
     fn latest(&self, limit: usize) -> (usize, Vec<report::Key>);
-    /// How many keys match `wanted`, and the shortest of them. So a key that equals it comes first.
-    fn search(&self, wanted: &str, by: By, limit: usize) -> (usize, Vec<report::Key>);
+    /// How many keys contain `wanted`, and the shortest of them. So a key that equals it comes first.
+    ///
+    /// A key need not name the resources that it stands for, but its runs do. So if none contains it, these are the
+    /// keys with a run that does.
+    fn search(&self, wanted: &str, limit: usize) -> (usize, Vec<report::Key>);
 }
 
 pub(crate) struct Inspector {
@@ -69,27 +72,22 @@ impl Inspector {
         }
     }
 
-    /// With nothing to look for, the keys that ran last. A key need not name the resources that it stands for, but its
-    /// runs do.
+    /// With nothing to look for, the keys that ran last.
     fn search(&self, wanted: &str) -> report::Found {
-        let found = self.search_by(wanted, By::Key);
-        if found.total > 0 || wanted.is_empty() { found } else { self.search_by(wanted, By::Run) }
-    }
-
-    fn search_by(&self, wanted: &str, by: By) -> report::Found {
         let (mut total, mut keys) = (0, Vec::new());
         for controller in &self.controllers {
-            let found = if wanted.is_empty() { controller.latest(FOUND) } else { controller.search(wanted, by, FOUND) };
+            let found = if wanted.is_empty() { controller.latest(FOUND) } else { controller.search(wanted, FOUND) };
             total += found.0;
             keys.extend(found.1);
         }
         if wanted.is_empty() {
             keys.sort_by_key(|key| Reverse(key.runs.first().map(|run| run.started.0)));
         } else {
-            keys.sort_by_key(|key| key.key.len());
+            let wanted = wanted.to_ascii_lowercase();
+            keys.sort_by_key(|key| (!key.key.to_ascii_lowercase().contains(&wanted), key.key.len()));
         }
         keys.truncate(FOUND);
-        report::Found { now: Time(Instant::now()), by, total, keys }
+        report::Found { now: Time(Instant::now()), total, keys }
     }
 }
 

@@ -91,19 +91,9 @@ pub(crate) struct Counts {
     pub(crate) given_up: usize,
 }
 
-/// Where a search looks for its text.
-#[derive(Clone, Copy, Serialize)]
-#[serde(rename_all = "camelCase")]
-pub(crate) enum By {
-    Key,
-    /// In the causes of a key's runs, and the names of what they wrote.
-    Run,
-}
-
 #[derive(Serialize)]
 pub(super) struct Found {
     pub(super) now: Time,
-    pub(super) by: By,
     pub(super) total: usize,
     pub(super) keys: Vec<Key>,
 }

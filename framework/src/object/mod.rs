@@ -1,7 +1,8 @@
 //! What the framework caches, and how it is named.
 //!
-//! Every `k8s-openapi` type and every derived custom resource is an [`Object`] already. To spend less memory, cache
-//! a *view* instead: a struct of your own with only the fields that you read. The rest is skipped while decoding.
+//! Every `Resource` that is `Clone` is an [`Object`] already, so all `k8s-openapi` types and derived custom resources
+//! are. To spend less memory, cache a *view* instead: a struct of your own with only the fields that you read. The rest
+//! is skipped while decoding.
 //!
 //! ```
 //! use k8s_openapi::api::core::v1::Pod;

@@ -49,7 +49,7 @@
  *   | {state: "givenUp"}
  *   | {state: "idle"}} State
  * @typedef {State & {controller: string, key: string, failures: number, runs: Run[]}} Key
- * @typedef {{now: string, by: "key" | "run", total: number, keys: Key[]}} Found
+ * @typedef {{now: string, total: number, keys: Key[]}} Found
  */
 
 /**

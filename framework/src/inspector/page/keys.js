@@ -83,10 +83,9 @@ function runItem(run) {
 }
 
 /** @type {(found: Found, search: string) => void} */
-export function showKeys({ now, by, total, keys }, search) {
+export function showKeys({ now, total, keys }, search) {
   const some = keys.length < total ? ` The ${search ? "shortest" : "latest"} ${keys.length} are shown.` : "";
-  const how = by === "run" ? ", by the causes and writes of recent runs." : ".";
-  const matching = `${plural(total, "key")} found${total === 0 ? ". A key shows once it is queued or has run." : how}`;
+  const matching = `${plural(total, "key")} found.${total === 0 ? " A key shows once it is queued or has run." : ""}`;
   show(byId("found"), (search ? matching : `${plural(total, "key")} with recent runs.`) + some);
   const items = keys.map((key) => {
     const why = explain(key, now);
@@ -107,9 +106,11 @@ export function showQueues(controllers, now) {
     const why = [el("p", explain(key, now)), last?.result === "failed" && el("p.error", last.error)];
     return [[link(key)], key.controller, [stateBadge(key)], why];
   });
-  const total = controllers.flatMap(({ counts }) => Object.values(counts)).reduce((sum, count) => sum + count, 0);
+  // A key that was given up and is queued again is in two counts.
+  const counts = controllers.flatMap(({ counts }) => Object.values({ ...counts, givenUp: 0 }));
+  const more = counts.reduce((sum, count) => sum + count, 0) - keys.filter((key) => key.state !== "givenUp").length;
   show(byId("queues"), [
     rows.length > 0 ? table(["Key", "Controller", "State", "Why"], rows) : el("p.dim", "Every queue is empty."),
-    total > rows.length && el("p.dim", `And ${number(total - rows.length)} more, which a search finds.`),
+    more > 0 && el("p.dim", `And ${number(more)} more in the queues, which a search finds.`),
   ]);
 }

@@ -90,10 +90,8 @@ async fn key_that_names_no_object_is_found_by_its_causes_and_writes() {
     }))
     .await;
     page.key("7", "/runs/0/result", "done").await;
-    for (search, by, total) in [("7", "key", 1), ("DEV/source", "run", 1), ("qat/child", "run", 1), ("other", "run", 0)]
-    {
-        let found = page.get(&format!("/api/keys?search={search}")).await;
-        assert_eq!(json!([found["by"], found["total"]]), json!([by, total]), "{search}");
+    for (search, total) in [("7", 1), ("DEV/source", 1), ("qat/child", 1), ("other", 0)] {
+        assert_eq!(page.get(&format!("/api/keys?search={search}")).await["total"], total, "{search}");
     }
 }
 
