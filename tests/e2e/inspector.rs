@@ -114,7 +114,7 @@ async fn page_shows_why_keys_are_stuck_with_markup_as_text_and_no_value() {
         match key.as_str() {
             "job configmap" => drop(ctx.api::<ConfigMap>().create(&copy(VALUE)).await?),
             "job secret" => drop(ctx.api::<Secret>().create(&copy("c2VjcmV0LWJ5dGVz")).await?),
-            _ => return Err(Error::msg(format!("cannot use {MARKUP}"))),
+            _ => return Err(Error::terminal(format!("cannot use {MARKUP}"))),
         }
         Ok(Action::done())
     }));
@@ -128,7 +128,9 @@ async fn page_shows_why_keys_are_stuck_with_markup_as_text_and_no_value() {
     if let Some(page) = rendered(&format!("http://{inspector}/#search=job")).await {
         let text = MARKUP.replace('<', "&lt;").replace('>', "&gt;");
         let (key, error) = (format!(">job {text}</a>"), format!(">cannot use {text}</p>"));
-        for part in [&*key, &*error, "3 keys found", ">Running<", ">copier<", "no-weak-passwords", "<path "] {
+        for part in
+            [&*key, &*error, "3 keys found", ">Running<", ">copier <", ">1 given up<", "no-weak-passwords", "<path "]
+        {
             assert!(page.contains(part), "no {part} in:\n{page}");
         }
         assert!(!page.contains("<img src=\"x\"") && !page.contains("id=\"injected\""), "{page}");

@@ -39,7 +39,7 @@ function source(informer, rate, all) {
  */
 function lane(controller, rate, informers) {
   const { counts, workers } = controller;
-  const states = /** @type {const} */ (["waiting", "backingOff", "givenUp", "parked", "scheduled"]);
+  const states = /** @type {const} */ (["waiting", "backingOff", "parked", "scheduled"]);
   const figures = states.map((state) => {
     const [name, tone] = STATES[state];
     return el(counts[state] > 0 ? `div.${tone}` : "div", [el("dt", name), el("dd", number(counts[state]))]);
@@ -53,7 +53,10 @@ function lane(controller, rate, informers) {
   const busy = { value: `${counts.running}`, max: `${workers}`, "aria-label": `Busy workers of ${controller.name}` };
   const kinds = new Set(controller.informers.map((position) => informers[position].kind));
   return el("li.card.lane", [
-    el("h4", controller.name),
+    el("h4", [
+      el("span", `${controller.name} `),
+      counts.givenUp > 0 && badge(`${number(counts.givenUp)} given up`, "bad"),
+    ]),
     el("p.fed.dim", `From ${[...kinds].join(", ")}`),
     el("div.stages", [
       el("dl.queue", figures),
