@@ -56,8 +56,17 @@ pub async fn events(n: usize) -> Done {
     let client = Client::connect(Default::default()).await?;
     let list = kube_client::Api::<Pod>::all(client.kube()).list(&ListParams::default().limit(1)).await?;
     let version = list.metadata.resource_version.context("the list has no version")?;
-    let body = watch(&client, &format!("resourceVersion={version}")).await?;
+    let query = format!("resourceVersion={version}");
+    let body = watch(&client, &query).await?;
     let clocks = Clocks::start();
     work::ready();
-    Ok((count(body, n).await?, clocks.stop()))
+    let mut counted = count(body, n).await;
+    // A busy server drops a watch that it could not feed in time. An informer goes on from the last version, but this
+    // reads none, so it starts over. That makes the round dearer, and the median leaves it out.
+    for _ in 0..3 {
+        if counted.is_err() {
+            counted = count(watch(&client, &query).await?, n).await;
+        }
+    }
+    Ok((counted?, clocks.stop()))
 }
