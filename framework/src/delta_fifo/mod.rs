@@ -143,7 +143,7 @@ impl<K: Object> DeltaFifo<K> {
     pub fn resync(&self) {
         self.change(|state| {
             self.shared.store.with_entries(|stored| {
-                for (key, entry) in stored {
+                for (key, entry) in stored.iter() {
                     if self.feeds(key) && !state.holds(key) {
                         state.append(key.clone(), Delta::Sync(entry.clone()));
                     }

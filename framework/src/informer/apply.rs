@@ -16,6 +16,9 @@ pub(super) struct Changes<K> {
 
 pub(super) fn apply<K: Object>(store: &mut Transaction<'_, K>, batch: Vec<Deltas<K>>, initial: bool) -> Changes<K> {
     let mut changes = Changes { repeats: Vec::new(), events: Vec::with_capacity(batch.len()) };
+    if initial {
+        store.reserve(batch.len());
+    }
     for deltas in batch {
         let key = deltas.key().clone();
         for delta in deltas {

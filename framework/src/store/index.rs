@@ -2,7 +2,7 @@ use std::{fmt, sync::Arc};
 
 use foldhash::{HashMap, HashSet};
 
-use super::{NAMESPACE_INDEX, State, Store};
+use super::{NAMESPACE_INDEX, Slot, State, Store};
 use crate::object::{Object, ObjectKey};
 
 /// Finds a store's objects by something other than their key. Made by [`Store::add_index`].
@@ -20,17 +20,19 @@ impl<K: Object> Index<K> {
 
     /// The objects that have this value.
     pub fn objects(&self, value: &str) -> Vec<Arc<K>> {
-        self.read(|state, table| state.objects(table.keys_of(value)))
+        self.read(|state, table| state.objects(table.slots_of(value)))
     }
 
     /// The keys of the objects that have this value.
     pub fn keys(&self, value: &str) -> Vec<ObjectKey> {
-        self.read(|_, table| table.keys_of(value).cloned().collect())
+        self.read(|state, table| {
+            table.slots_of(value).filter_map(|slot| Some(state.entries.at(slot)?.0.clone())).collect()
+        })
     }
 
     /// How many objects have this value.
     pub fn count(&self, value: &str) -> usize {
-        self.read(|_, table| table.keys.get(value).map_or(0, HashSet::len))
+        self.read(|_, table| table.slots.get(value).map_or(0, HashSet::len))
     }
 
     /// Whether any object has this value.
@@ -40,15 +42,15 @@ impl<K: Object> Index<K> {
 
     /// Every value that some object has.
     pub fn values(&self) -> Vec<String> {
-        self.read(|_, table| table.keys.keys().cloned().collect())
+        self.read(|_, table| table.slots.keys().cloned().collect())
     }
 
     /// The stored objects that share a value with `object`, each once.
     pub fn related(&self, object: &K) -> Vec<Arc<K>> {
         self.read(|state, table| {
             let values = (table.values)(object);
-            let keys: HashSet<_> = values.iter().flat_map(|value| table.keys_of(value)).collect();
-            state.objects(keys.into_iter())
+            let slots: HashSet<_> = values.iter().flat_map(|value| table.slots_of(value)).collect();
+            state.objects(slots.into_iter())
         })
     }
 
@@ -71,8 +73,8 @@ impl<K: Object> fmt::Debug for Index<K> {
 }
 
 impl<K> State<K> {
-    fn objects<'a>(&self, keys: impl Iterator<Item = &'a ObjectKey>) -> Vec<Arc<K>> {
-        keys.filter_map(|key| self.entries.get(key)?.object().cloned()).collect()
+    fn objects(&self, slots: impl Iterator<Item = Slot>) -> Vec<Arc<K>> {
+        slots.filter_map(|slot| self.entries.at(slot)?.1.object().cloned()).collect()
     }
 }
 
@@ -85,12 +87,12 @@ pub(super) struct Table<K> {
     /// Whether the values follow from the key, so that an update cannot change them.
     fixed_by_key: bool,
     /// No set is empty, so churn leaves nothing behind.
-    keys: HashMap<String, HashSet<ObjectKey>>,
+    slots: HashMap<String, HashSet<Slot>>,
 }
 
 impl<K: Object> Table<K> {
     pub(super) fn new(name: &str, values: impl Fn(&K) -> Vec<String> + Send + Sync + 'static) -> Self {
-        Self { name: name.into(), values: Box::new(values), fixed_by_key: false, keys: HashMap::default() }
+        Self { name: name.into(), values: Box::new(values), fixed_by_key: false, slots: HashMap::default() }
     }
 
     pub(super) fn by_namespace() -> Self {
@@ -102,7 +104,7 @@ impl<K: Object> Table<K> {
         &self.name
     }
 
-    pub(super) fn update(&mut self, key: &ObjectKey, old: Option<&Arc<K>>, new: Option<&Arc<K>>) {
+    pub(super) fn update(&mut self, slot: Slot, old: Option<&Arc<K>>, new: Option<&Arc<K>>) {
         if self.fixed_by_key && old.is_some() && new.is_some() {
             return;
         }
@@ -111,19 +113,19 @@ impl<K: Object> Table<K> {
             return;
         }
         for value in old {
-            if let Some(keys) = self.keys.get_mut(&value) {
-                keys.remove(key);
-                if keys.is_empty() {
-                    self.keys.remove(&value);
+            if let Some(slots) = self.slots.get_mut(&value) {
+                slots.remove(&slot);
+                if slots.is_empty() {
+                    self.slots.remove(&value);
                 }
             }
         }
         for value in new {
-            self.keys.entry(value).or_default().insert(key.clone());
+            self.slots.entry(value).or_default().insert(slot);
         }
     }
 
-    fn keys_of(&self, value: &str) -> impl Iterator<Item = &ObjectKey> {
-        self.keys.get(value).into_iter().flatten()
+    fn slots_of(&self, value: &str) -> impl Iterator<Item = Slot> {
+        self.slots.get(value).into_iter().flatten().copied()
     }
 }

@@ -22,6 +22,7 @@
 //! # Ok::<(), Box<dyn std::error::Error>>(())
 //! ```
 
+mod entries;
 mod index;
 #[cfg(test)]
 mod tests;
@@ -33,6 +34,7 @@ use foldhash::{HashMap, HashSet};
 use parking_lot::RwLock;
 
 use crate::object::{Entry, Object, ObjectKey, Undecodable};
+use entries::{Entries, Slot};
 pub use index::Index;
 use index::Table;
 pub use writer::{Transaction, Writer};
@@ -60,9 +62,9 @@ pub struct Store<K> {
 }
 
 struct State<K> {
-    entries: HashMap<ObjectKey, Entry<K>>,
-    /// Exactly the keys whose entry is undecodable. Those are in no index.
-    undecodable: HashSet<ObjectKey>,
+    entries: Entries<K>,
+    /// Exactly the slots whose entry is undecodable. Those are in no index.
+    undecodable: HashSet<Slot>,
     /// The namespace index comes first. Tables are never removed, so an [`Index`] can hold a position.
     tables: Vec<Table<K>>,
     version: Option<String>,
@@ -86,7 +88,7 @@ impl<K: Object> Store<K> {
 
     /// Whether the object exists, decodable or not.
     pub fn contains(&self, key: &ObjectKey) -> bool {
-        self.state.read().entries.contains_key(key)
+        self.state.read().entries.get(key).is_some()
     }
 
     /// Every object that could be decoded. Before pruning by this list, see [`undecodable`](Self::undecodable).
@@ -101,7 +103,7 @@ impl<K: Object> Store<K> {
 
     /// The key of every object, decodable or not.
     pub fn keys(&self) -> Vec<ObjectKey> {
-        self.state.read().entries.keys().cloned().collect()
+        self.state.read().entries.iter().map(|(key, _)| key.clone()).collect()
     }
 
     /// The objects that could not be decoded.
@@ -111,8 +113,8 @@ impl<K: Object> Store<K> {
 
     pub(crate) fn undecodable_up_to(&self, limit: usize) -> Vec<Undecodable> {
         let state = self.state.read();
-        let keys = state.undecodable.iter().take(limit);
-        keys.filter_map(|key| state.entries.get(key)?.clone().into_result().err()).collect()
+        let slots = state.undecodable.iter().take(limit);
+        slots.filter_map(|&slot| state.entries.at(slot)?.1.clone().into_result().err()).collect()
     }
 
     /// The decodable objects of one namespace, found through an index.
@@ -162,8 +164,8 @@ impl<K: Object> Store<K> {
             return Err(Error::DuplicateIndex(name.into()));
         }
         let mut table = Table::new(name, values);
-        for (key, entry) in &state.entries {
-            table.update(key, None, entry.object());
+        for (slot, entry) in state.entries.by_slot() {
+            table.update(slot, None, entry.object());
         }
         state.tables.push(table);
         Ok(Index::new(self, state.tables.len() - 1))
@@ -179,7 +181,7 @@ impl<K: Object> Store<K> {
     }
 
     /// Runs `read` while no write can happen.
-    pub(crate) fn with_entries<T>(&self, read: impl FnOnce(&HashMap<ObjectKey, Entry<K>>) -> T) -> T {
+    pub(crate) fn with_entries<T>(&self, read: impl FnOnce(&Entries<K>) -> T) -> T {
         read(&self.state.read().entries)
     }
 

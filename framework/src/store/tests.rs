@@ -114,6 +114,18 @@ fn index_added_later_covers_what_is_stored() {
 }
 
 #[test]
+fn index_whose_values_drift_never_gives_another_object() {
+    let (writer, calls) = (Writer::new(), std::sync::atomic::AtomicUsize::new(0));
+    let drifting = move |_: &ConfigMap| vec![calls.fetch_add(1, std::sync::atomic::Ordering::Relaxed).to_string()];
+    let index = writer.store().add_index("drifting", drifting).unwrap();
+    put(&writer, entry("dev/a", 1));
+    assert_eq!(keys(index.objects("0")), ["dev/a"]);
+    writer.write(|store| store.remove(&"dev/a".into()));
+    put(&writer, entry("dev/b", 2));
+    assert!(index.objects("0").is_empty() && index.keys("0").is_empty());
+}
+
+#[test]
 fn lookup_tells_found_absent_and_undecodable_apart() {
     let writer = Writer::new();
     let store = writer.store();

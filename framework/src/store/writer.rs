@@ -1,9 +1,9 @@
-use std::{collections::hash_map, fmt, sync::Arc};
+use std::{fmt, sync::Arc};
 
 use foldhash::{HashMap, HashSet};
 use parking_lot::RwLock;
 
-use super::{State, Store, Table};
+use super::{Entries, State, Store, Table};
 use crate::object::{Entry, Object, ObjectKey};
 
 /// Fills a [`Store`].
@@ -15,7 +15,7 @@ impl<K: Object> Writer<K> {
     /// Makes an empty store.
     pub fn new() -> Self {
         let state = State {
-            entries: HashMap::default(),
+            entries: Entries::new(),
             undecodable: HashSet::default(),
             tables: vec![Table::by_namespace()],
             version: None,
@@ -61,36 +61,32 @@ impl<K: Object> Transaction<'_, K> {
     /// Adds or replaces an object, and returns the one before it.
     pub fn upsert(&mut self, key: ObjectKey, entry: Entry<K>) -> Option<Entry<K>> {
         let State { entries, undecodable, tables, .. } = &mut *self.state;
-        let slot = entries.entry(key);
-        let old = match &slot {
-            hash_map::Entry::Occupied(slot) => Some(slot.get()),
-            hash_map::Entry::Vacant(_) => None,
-        };
+        let (slot, old) = entries.insert(key, entry);
+        let new = entries.at(slot).and_then(|(_, entry)| entry.object());
         for table in tables {
-            table.update(slot.key(), old.and_then(Entry::object), entry.object());
+            table.update(slot, old.as_ref().and_then(Entry::object), new);
         }
-        if entry.object().is_none() {
-            undecodable.insert(slot.key().clone());
+        if new.is_none() {
+            undecodable.insert(slot);
         } else if let Some(Entry::Undecodable(_)) = old {
-            undecodable.remove(slot.key());
+            undecodable.remove(&slot);
         }
-        match slot {
-            hash_map::Entry::Occupied(mut slot) => Some(slot.insert(entry)),
-            hash_map::Entry::Vacant(slot) => {
-                slot.insert(entry);
-                None
-            }
-        }
+        old
     }
 
     /// Removes an object, and returns it if there was one.
     pub fn remove(&mut self, key: &ObjectKey) -> Option<Entry<K>> {
-        let old = self.state.entries.remove(key)?;
+        let (slot, old) = self.state.entries.remove(key)?;
         for table in &mut self.state.tables {
-            table.update(key, old.object(), None);
+            table.update(slot, old.object(), None);
         }
-        self.state.undecodable.remove(key);
+        self.state.undecodable.remove(&slot);
         Some(old)
+    }
+
+    /// Makes room for this many more objects.
+    pub(crate) fn reserve(&mut self, more: usize) {
+        self.state.entries.reserve(more);
     }
 
     /// Records the server's version that the store now shows.
