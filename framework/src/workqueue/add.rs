@@ -38,6 +38,7 @@ impl<C> Add<C> {
     /// Runs the key as soon as a worker is free, at priority 0.
     ///
     /// When adds merge into one run, the first cause stays, except that an add which overtakes a timer brings its own.
+    /// The other is dropped under the queue's lock, so its `Drop` must not call the queue.
     pub fn new(cause: C) -> Self {
         Self { cause, priority: 0, when: When::Now }
     }

@@ -12,7 +12,8 @@
 //!                                                ^───── if added meanwhile ─┘
 //! ```
 //!
-//! The queue knows nothing of Kubernetes, and starts no task.
+//! The queue knows nothing of Kubernetes, and starts no task. Under its lock it compares, clones and drops keys, and
+//! drops the cause of a run that will not start. None of those may call the queue, or it hangs.
 //!
 //! ```
 //! use trimtab::workqueue::WorkQueue;

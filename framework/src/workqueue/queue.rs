@@ -1,7 +1,6 @@
 //! The queue's public face: the lock around its [`State`], and the waiting.
 
 use std::convert::identity;
-use std::fmt;
 use std::future::poll_fn;
 use std::hash::{BuildHasher, Hash};
 use std::ops::Range;
@@ -9,6 +8,7 @@ use std::pin::pin;
 use std::sync::Arc;
 use std::task::{Poll, Waker, ready};
 use std::time::Duration;
+use std::{fmt, mem};
 
 use foldhash::fast::RandomState;
 use tokio::sync::Notify;
@@ -67,14 +67,29 @@ impl<K, C> Shared<K, C> {
     /// forget to.
     #[inline]
     pub(super) fn change<T>(&self, change: impl FnOnce(&mut State<K, C>) -> T) -> T {
+        let on_panic = WakeOnDrop(self);
         let mut state = self.state.lock();
         let result = change(&mut state);
+        mem::forget(on_panic);
         let waker = state.wake_one();
         drop(state);
         if let Some(waker) = waker {
             waker.wake();
         }
         result
+    }
+}
+
+/// A worker that panics in a key's `clone` leaves the key in line, and has used up the wake-up that came with it.
+struct WakeOnDrop<'a, K, C>(&'a Shared<K, C>);
+
+impl<K, C> Drop for WakeOnDrop<'_, K, C> {
+    #[cold]
+    fn drop(&mut self) {
+        let waker = self.0.state.lock().wake_one();
+        if let Some(waker) = waker {
+            waker.wake();
+        }
     }
 }
 

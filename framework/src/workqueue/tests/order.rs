@@ -144,7 +144,7 @@ async fn key_whose_clone_panics_stays_in_line() {
 }
 
 #[tokio::test]
-async fn cause_may_use_the_queue_as_it_is_dropped() {
+async fn cause_of_a_finished_run_is_dropped_outside_the_lock() {
     struct FollowUp(Option<WorkQueue<u8, FollowUp>>);
     impl Drop for FollowUp {
         fn drop(&mut self) {

@@ -1,5 +1,7 @@
 //! Wake-ups, cancellation and shutdown.
 
+use std::panic::{AssertUnwindSafe, catch_unwind};
+
 use tokio::time::advance;
 
 use super::*;
@@ -31,6 +33,26 @@ fn cancelled_get_passes_its_wake_up_on() {
     queue.add("a");
     workers.retain(|worker| !worker.is_woken());
     assert_eq!(*workers[0].poll_if_woken().flatten().unwrap().key(), "a");
+}
+
+#[test]
+fn get_that_panics_passes_its_wake_up_on() {
+    #[derive(PartialEq, Eq, Hash)]
+    struct Brittle;
+    impl Clone for Brittle {
+        fn clone(&self) -> Self {
+            panic!("this key cannot be cloned")
+        }
+    }
+
+    let queue = WorkQueue::<Brittle>::new();
+    let mut workers = [(); 2].map(|()| Manual::waiting(queue.get()));
+    queue.add(Brittle);
+    workers.sort_by_key(Manual::is_woken);
+    let [asleep, woken] = &mut workers;
+    assert!(!asleep.is_woken());
+    assert!(catch_unwind(AssertUnwindSafe(|| woken.poll_if_woken().is_some())).is_err());
+    assert!(asleep.is_woken());
 }
 
 #[tokio::test(start_paused = true)]
