@@ -40,7 +40,7 @@ impl<K> Entries<K> {
     }
 
     pub(crate) fn iter(&self) -> impl Iterator<Item = (&ObjectKey, &Entry<K>)> {
-        self.stored.iter().map(|(_, stored)| (&stored.key, &stored.entry))
+        self.occupied().map(|(_, stored)| (&stored.key, &stored.entry))
     }
 
     pub(crate) fn values(&self) -> impl Iterator<Item = &Entry<K>> {
@@ -52,7 +52,7 @@ impl<K> Entries<K> {
     }
 
     pub(super) fn by_slot(&self) -> impl Iterator<Item = (Slot, &Entry<K>)> {
-        self.stored.iter().map(|(at, stored)| (Slot { at: at as u32, serial: stored.serial }, &stored.entry))
+        self.occupied().map(|(at, stored)| (Slot { at, serial: stored.serial }, &stored.entry))
     }
 
     pub(super) fn get(&self, key: &ObjectKey) -> Option<&Entry<K>> {
@@ -88,6 +88,11 @@ impl<K> Entries<K> {
         let (at, _) = found.ok()?.remove();
         let Stored { entry, serial, .. } = self.stored.remove(at as usize);
         Some((Slot { at, serial }, entry))
+    }
+
+    /// Goes through `places`, which skips a gap in one byte. The slab would visit every slot that was ever in use.
+    fn occupied(&self) -> impl Iterator<Item = (u32, &Stored<K>)> {
+        self.places.iter().map(|&at| (at, &self.stored[at as usize]))
     }
 
     fn find(&self, hash: u64, key: &ObjectKey) -> Option<u32> {

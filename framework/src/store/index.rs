@@ -90,6 +90,12 @@ pub(super) struct Table<K> {
     slots: HashMap<String, HashSet<Slot>>,
 }
 
+/// An object's values in one index, before and after a write.
+pub(super) struct Change {
+    old: Vec<String>,
+    new: Vec<String>,
+}
+
 impl<K: Object> Table<K> {
     pub(super) fn new(name: &str, values: impl Fn(&K) -> Vec<String> + Send + Sync + 'static) -> Self {
         Self { name: name.into(), values: Box::new(values), fixed_by_key: false, slots: HashMap::default() }
@@ -104,14 +110,16 @@ impl<K: Object> Table<K> {
         &self.name
     }
 
-    pub(super) fn update(&mut self, slot: Slot, old: Option<&Arc<K>>, new: Option<&Arc<K>>) {
+    /// What replacing `old` by `new` does to this index, if anything. Only this runs the user's function.
+    pub(super) fn change(&self, old: Option<&Arc<K>>, new: Option<&Arc<K>>) -> Option<Change> {
         if self.fixed_by_key && old.is_some() && new.is_some() {
-            return;
+            return None;
         }
         let [old, new] = [old, new].map(|object| object.map(|object| (self.values)(object)).unwrap_or_default());
-        if old == new {
-            return;
-        }
+        (old != new).then_some(Change { old, new })
+    }
+
+    pub(super) fn apply(&mut self, slot: Slot, Change { old, new }: Change) {
         for value in old {
             if let Some(slots) = self.slots.get_mut(&value) {
                 slots.remove(&slot);

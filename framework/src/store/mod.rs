@@ -36,7 +36,7 @@ use parking_lot::RwLock;
 use crate::object::{Entry, Object, ObjectKey, Undecodable};
 use entries::{Entries, Slot};
 pub use index::Index;
-use index::Table;
+use index::{Change, Table};
 pub use writer::{Transaction, Writer};
 
 /// The name of the index that every store has, by namespace.
@@ -150,7 +150,8 @@ impl<K: Object> Store<K> {
     /// Adds an index, and builds it over what is stored.
     ///
     /// `values` gives the strings under which an object is found. It runs under the store's lock and again when the
-    /// object leaves, so it must depend on the object alone, and must not read the store.
+    /// object leaves, so it must depend on the object alone, and must not read the store. If it panics, that
+    /// object's write has no effect.
     ///
     /// # Errors
     /// If the name is taken.
@@ -165,7 +166,9 @@ impl<K: Object> Store<K> {
         }
         let mut table = Table::new(name, values);
         for (slot, entry) in state.entries.by_slot() {
-            table.update(slot, None, entry.object());
+            if let Some(change) = table.change(None, entry.object()) {
+                table.apply(slot, change);
+            }
         }
         state.tables.push(table);
         Ok(Index::new(self, state.tables.len() - 1))

@@ -1,4 +1,5 @@
 use std::collections::{BTreeMap, BTreeSet};
+use std::panic::{AssertUnwindSafe, catch_unwind};
 
 use k8s_openapi::api::core::v1::ConfigMap;
 use proptest::{collection::vec, prelude::*};
@@ -123,6 +124,26 @@ fn index_whose_values_drift_never_gives_another_object() {
     writer.write(|store| store.remove(&"dev/a".into()));
     put(&writer, entry("dev/b", 2));
     assert!(index.objects("0").is_empty() && index.keys("0").is_empty());
+}
+
+#[test]
+fn panic_in_an_index_leaves_the_store_as_it_was() {
+    let (writer, index) = indexed();
+    let store = writer.store();
+    let picky = |object: &ConfigMap| tags(object).into_iter().inspect(|tag| assert_ne!(tag, "!")).collect();
+    let picky = store.add_index("picky", picky).unwrap();
+    put(&writer, tagged("dev/a", "x"));
+    put(&writer, Entry::Undecodable(undecodable("dev/b", 1)));
+    for key in ["dev/a", "dev/b", "dev/c"] {
+        assert!(catch_unwind(AssertUnwindSafe(|| put(&writer, tagged(key, "y!")))).is_err());
+    }
+    assert_eq!(sorted(store.keys()), ["dev/a", "dev/b"]);
+    assert_eq!(keys(store.in_namespace("dev")), ["dev/a"]);
+    assert_eq!(store.undecodable().len(), 1);
+    assert_eq!([index.values(), picky.values()], [["x"], ["x"]]);
+
+    put(&writer, tagged("dev/a", "z"));
+    assert_eq!([index.values(), picky.values()], [["z"], ["z"]]);
 }
 
 #[test]

@@ -3,7 +3,7 @@ use std::{fmt, sync::Arc};
 use foldhash::{HashMap, HashSet};
 use parking_lot::RwLock;
 
-use super::{Entries, State, Store, Table};
+use super::{Change, Entries, Slot, State, Store, Table};
 use crate::object::{Entry, Object, ObjectKey};
 
 /// Fills a [`Store`].
@@ -60,28 +60,37 @@ impl<K: Object> Transaction<'_, K> {
 
     /// Adds or replaces an object, and returns the one before it.
     pub fn upsert(&mut self, key: ObjectKey, entry: Entry<K>) -> Option<Entry<K>> {
-        let State { entries, undecodable, tables, .. } = &mut *self.state;
-        let (slot, old) = entries.insert(key, entry);
-        let new = entries.at(slot).and_then(|(_, entry)| entry.object());
-        for table in tables {
-            table.update(slot, old.as_ref().and_then(Entry::object), new);
-        }
-        if new.is_none() {
-            undecodable.insert(slot);
+        let (changes, decodable) = (self.index_changes(&key, entry.object()), entry.object().is_some());
+        let (slot, old) = self.state.entries.insert(key, entry);
+        self.reindex(slot, changes);
+        if !decodable {
+            self.state.undecodable.insert(slot);
         } else if let Some(Entry::Undecodable(_)) = old {
-            undecodable.remove(&slot);
+            self.state.undecodable.remove(&slot);
         }
         old
     }
 
     /// Removes an object, and returns it if there was one.
     pub fn remove(&mut self, key: &ObjectKey) -> Option<Entry<K>> {
+        let changes = self.index_changes(key, None);
         let (slot, old) = self.state.entries.remove(key)?;
-        for table in &mut self.state.tables {
-            table.update(slot, old.object(), None);
-        }
+        self.reindex(slot, changes);
         self.state.undecodable.remove(&slot);
         Some(old)
+    }
+
+    /// Runs every index's function before anything is changed, so that a panic in one leaves the store whole.
+    fn index_changes(&self, key: &ObjectKey, new: Option<&Arc<K>>) -> Vec<(usize, Change)> {
+        let old = self.get(key).and_then(Entry::object);
+        let tables = self.state.tables.iter().enumerate();
+        tables.filter_map(|(at, table)| Some((at, table.change(old, new)?))).collect()
+    }
+
+    fn reindex(&mut self, slot: Slot, changes: Vec<(usize, Change)>) {
+        for (at, change) in changes {
+            self.state.tables[at].apply(slot, change);
+        }
     }
 
     /// Makes room for this many more objects.
