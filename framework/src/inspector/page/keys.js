@@ -84,7 +84,7 @@ function runItem(run) {
 
 /** @type {(found: Found, search: string) => void} */
 export function showKeys({ now, total, keys }, search) {
-  const some = keys.length < total ? ` The ${search ? "shortest" : "latest"} ${keys.length} are shown.` : "";
+  const some = keys.length < total ? ` The ${search ? "closest" : "latest"} ${keys.length} are shown.` : "";
   const matching = `${plural(total, "key")} found.${total === 0 ? " A key shows once it is queued or has run." : ""}`;
   show(byId("found"), (search ? matching : `${plural(total, "key")} with recent runs.`) + some);
   const items = keys.map((key) => {

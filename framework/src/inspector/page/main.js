@@ -7,6 +7,8 @@ import { showKeys, showQueues } from "./keys.js";
 import { showPipeline } from "./pipeline.js";
 
 const POLL_MS = 1000;
+/** A search may read every remembered run. It is repeated only after a rest of this many times what it took. */
+const SEARCH_REST = 4;
 const TYPING_MS = 150;
 /** Rates are averaged over this many polls. */
 const WINDOW = 5;
@@ -24,6 +26,7 @@ const input = /** @type {HTMLInputElement} */ (byId("search"));
 /** @type {Pipeline[]} */
 let samples = [];
 let paused = false;
+let keysDue = 0;
 let typing = 0;
 
 const search = () => new URLSearchParams(location.hash.slice(1)).get("search") ?? "";
@@ -50,8 +53,9 @@ async function updatePipeline() {
 }
 
 async function updateKeys() {
-  const wanted = search();
+  const [wanted, start] = [search(), performance.now()];
   const found = await getKeys(wanted);
+  keysDue = performance.now() + (performance.now() - start) * SEARCH_REST;
   if (wanted === search()) showKeys(found, wanted.trim());
 }
 
@@ -60,8 +64,13 @@ function lost(error) {
   showPhase("Disconnected", "bad", `Cannot read from the operator: ${error.message}. This is the last that it said.`);
 }
 
+async function update() {
+  await updatePipeline();
+  if (performance.now() >= keysDue) await updateKeys();
+}
+
 async function poll() {
-  if (!paused && !document.hidden) await updatePipeline().then(updateKeys).catch(lost);
+  if (!paused && !document.hidden) await update().catch(lost);
   setTimeout(poll, POLL_MS);
 }
 
