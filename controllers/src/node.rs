@@ -6,8 +6,10 @@
 use std::net::IpAddr;
 
 use prost::Message;
-use serde::{Deserialize, Deserializer};
+use serde::Deserialize;
 use trimtab::protobuf::Meta;
+
+use crate::view::{bytes, or_default};
 
 #[derive(PartialEq, Deserialize, Message)]
 pub(crate) struct StoredNode {
@@ -70,15 +72,6 @@ struct Address {
     #[prost(bytes = "vec", tag = "2")]
     #[serde(deserialize_with = "bytes")]
     address: Vec<u8>,
-}
-
-fn or_default<'de, D: Deserializer<'de>, T: Deserialize<'de> + Default>(deserializer: D) -> Result<T, D::Error> {
-    Option::deserialize(deserializer).map(Option::unwrap_or_default)
-}
-
-/// For text that the server does not check. If it were not UTF-8, a `String` would make the whole Node undecodable.
-fn bytes<'de, D: Deserializer<'de>>(deserializer: D) -> Result<Vec<u8>, D::Error> {
-    or_default(deserializer).map(String::into_bytes)
 }
 
 impl Status {

@@ -1,11 +1,10 @@
 use k8s_openapi::api::core::v1::Node;
 use kube_core::ObjectMeta;
 use serde_json::json;
-use trimtab::Scope;
 use trimtab::testenv::TestEnv;
 
 use super::*;
-use crate::view::view_of;
+use crate::view::{both_ways, view_of};
 
 #[derive(Debug, PartialEq, Deserialize)]
 #[serde(from = "StoredNode")]
@@ -31,11 +30,9 @@ async fn node_is_the_same_from_protobuf_as_from_json() {
     let full =
         json!({"metadata": {"name": "full"}, "spec": {"providerID": "oci://x", "taints": taints}, "status": status});
     for node in [full, json!({"metadata": {"name": "bare"}})] {
-        let stored = client.api::<Node>().create(&serde_json::from_value(node).unwrap()).await.unwrap();
-        let key = trimtab::Object::key(&stored);
-        let listed = client.api::<All>().list(&Scope::all().fields(format!("metadata.name={key}"))).await.unwrap();
-        let json = client.api::<All>().get(&key).await.unwrap().unwrap();
-        assert_eq!(**listed[0].object().unwrap(), json);
-        assert_eq!(json.node.status.is_ready(), key.name() == "full");
+        let is_full = node["metadata"]["name"] == "full";
+        let [protobuf, json] = both_ways::<All>(&client, node).await;
+        assert_eq!(protobuf, json);
+        assert_eq!(json.node.status.is_ready(), is_full);
     }
 }

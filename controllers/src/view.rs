@@ -1,5 +1,8 @@
-//! Declares a struct with a `metadata` field to be a view of a kind, and optionally the message that it is made from.
+//! What the controllers' views share.
 
+use serde::{Deserialize, Deserializer};
+
+/// Declares a struct with a `metadata` field to be a view of a kind, and optionally the message that it is made from.
 macro_rules! view_of {
     ($view:ty, $of:ty $(, via $message:ty)?) => {
         impl trimtab::Object for $view {
@@ -21,3 +24,27 @@ macro_rules! view_of {
 }
 
 pub(crate) use view_of;
+
+/// Reads `null` as protobuf reads an absent field.
+pub(crate) fn or_default<'de, D: Deserializer<'de>, T: Deserialize<'de> + Default>(from: D) -> Result<T, D::Error> {
+    Option::deserialize(from).map(Option::unwrap_or_default)
+}
+
+/// For text that the server does not check. If it were not UTF-8, a `String` would make the whole object undecodable.
+pub(crate) fn bytes<'de, D: Deserializer<'de>>(from: D) -> Result<Vec<u8>, D::Error> {
+    or_default(from).map(String::into_bytes)
+}
+
+/// Stores `object` on the server, and gives its view from a list, which is protobuf, and from a get, which is JSON.
+#[cfg(test)]
+pub(crate) async fn both_ways<V>(client: &trimtab::client::Client, object: serde_json::Value) -> [V; 2]
+where
+    V: trimtab::Typed<Of: trimtab::Typed + serde::Serialize>,
+{
+    assert!(V::protobuf().is_some());
+    let stored = client.api::<V::Of>().create(&serde_json::from_value(object).unwrap()).await.unwrap();
+    let (api, key) = (client.api::<V>(), trimtab::Object::key(&stored));
+    let listed = api.list(&trimtab::Scope::all().fields(format!("metadata.name={}", key.name()))).await.unwrap();
+    let listed = listed.into_iter().next().unwrap().into_result().unwrap();
+    [std::sync::Arc::into_inner(listed).unwrap(), api.get(&key).await.unwrap().unwrap()]
+}

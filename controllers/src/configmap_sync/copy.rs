@@ -4,57 +4,15 @@ use std::collections::BTreeMap;
 
 use k8s_openapi::api::core::v1::ConfigMap;
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::ObjectMeta;
-use ring::digest::{Context, SHA256};
 use serde::{Deserialize, Serialize};
 use trimtab::{Object, ObjectKey};
 
+use super::digest::{Content, Digested};
 use super::marks;
 use super::rule::Rule;
 use super::sync::full_name;
-use crate::view::view_of;
 
 type Entries = BTreeMap<String, String>;
-
-/// A ConfigMap with a digest in place of its content. The digest is always computed, never read from the object.
-#[derive(Debug, Deserialize)]
-#[serde(from = "ConfigMap")]
-pub(super) struct Digested {
-    metadata: ObjectMeta,
-    content: Content,
-}
-
-impl From<ConfigMap> for Digested {
-    fn from(config_map: ConfigMap) -> Self {
-        let content = Content::of(&config_map);
-        let mut metadata = config_map.metadata;
-        metadata.annotations.as_mut().and_then(|annotations| annotations.remove(marks::LAST_APPLIED));
-        Self { metadata, content }
-    }
-}
-
-view_of!(Digested, ConfigMap);
-
-/// All that an immutable ConfigMap cannot change.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-struct Content {
-    digest: [u8; 32],
-    immutable: bool,
-}
-
-impl Content {
-    fn of(config_map: &ConfigMap) -> Self {
-        let text = config_map.data.iter().flatten().map(|(key, value)| ("text", key, value.as_bytes()));
-        let binary = config_map.binary_data.iter().flatten().map(|(key, value)| ("binary", key, &value.0[..]));
-        let mut hash = Context::new(&SHA256);
-        for part in text.chain(binary).flat_map(|(map, key, value)| [map.as_bytes(), key.as_bytes(), value]) {
-            hash.update(&part.len().to_le_bytes());
-            hash.update(part);
-        }
-        let mut digest = [0; 32];
-        digest.copy_from_slice(hash.finish().as_ref());
-        Self { digest, immutable: config_map.immutable == Some(true) }
-    }
-}
 
 /// A source with its content.
 pub(super) struct Source {

@@ -15,6 +15,7 @@
 mod api;
 mod cluster;
 mod copy;
+mod digest;
 #[cfg(test)]
 mod fixture;
 mod ledger;
@@ -48,7 +49,7 @@ pub use self::api::{
     SyncStatus,
 };
 use self::cluster::{Cluster, NamespaceMeta};
-use self::copy::Digested;
+use self::digest::Digested;
 use self::ledger::Ledger;
 pub(crate) use self::preview::preview;
 use self::reconcile::{FINALIZER, Key, SyncReconciler};

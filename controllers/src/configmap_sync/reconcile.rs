@@ -16,7 +16,7 @@ use trimtab::{Object, ObjectKey, condition};
 
 use super::api::SyncStatus;
 use super::cluster::Cluster;
-use super::copy::Digested;
+use super::digest::Digested;
 use super::ledger::{Ledger, Standing};
 use super::plan::{self, Survey};
 use super::report::{self, Finding, READY, Reason};

@@ -17,6 +17,7 @@ mod reconcile;
 mod registrar;
 mod report;
 mod set;
+mod stored;
 
 use std::num::NonZeroUsize;
 use std::sync::Arc;

@@ -1,14 +1,15 @@
 //! The views in which Nodes, Services and EndpointSlices are cached, and pods are read.
 
-use std::collections::BTreeMap;
 use std::net::IpAddr;
 
 use k8s_openapi::api::core::v1::{Node, Pod, Service};
 use k8s_openapi::api::discovery::v1::EndpointSlice;
-use k8s_openapi::apimachinery::pkg::apis::meta::v1::{ObjectMeta, Time};
+use k8s_openapi::apimachinery::pkg::apis::meta::v1::ObjectMeta;
 use serde::Deserialize;
 use trimtab::ObjectKey;
+use trimtab::protobuf::Meta;
 
+use super::stored::{self, Conditions, Reference};
 use crate::node::StoredNode;
 use crate::view::view_of;
 
@@ -16,25 +17,11 @@ const EXCLUDE_LABEL: &str = "node.kubernetes.io/exclude-from-external-load-balan
 const AUTOSCALER_TAINT: &str = "ToBeDeletedByClusterAutoscaler";
 const SERVICE_LABEL: &str = "kubernetes.io/service-name";
 
-#[derive(Deserialize)]
-#[serde(rename_all = "camelCase")]
-struct Head {
-    name: Option<String>,
-    namespace: Option<String>,
-    uid: Option<String>,
-    resource_version: Option<String>,
-    deletion_timestamp: Option<Time>,
-    labels: Option<BTreeMap<String, String>>,
-}
-
-impl Head {
-    /// The object's identity, and the value of the one label that matters.
-    fn split(self, label: &str) -> (ObjectMeta, Option<String>) {
-        let Self { name, namespace, uid, resource_version, deletion_timestamp, labels } = self;
-        let metadata =
-            ObjectMeta { name, namespace, uid, resource_version, deletion_timestamp, ..ObjectMeta::default() };
-        (metadata, labels.and_then(|mut labels| labels.remove(label)))
-    }
+/// The object's identity, and the value of the one label that matters.
+fn split(Meta(metadata): Meta, label: &str) -> (ObjectMeta, Option<String>) {
+    let ObjectMeta { name, namespace, uid, resource_version, deletion_timestamp, labels, .. } = metadata;
+    let metadata = ObjectMeta { name, namespace, uid, resource_version, deletion_timestamp, ..ObjectMeta::default() };
+    (metadata, labels.and_then(|mut labels| labels.remove(label)))
 }
 
 #[derive(Debug, Deserialize)]
@@ -57,9 +44,7 @@ pub(super) struct NodeFacts {
 
 impl From<StoredNode> for NodeView {
     fn from(StoredNode { metadata, spec, status }: StoredNode) -> Self {
-        let ObjectMeta { name, namespace, uid, resource_version, deletion_timestamp, labels, .. } = metadata.0;
-        let head = Head { name, namespace, uid, resource_version, deletion_timestamp, labels };
-        let (metadata, exclusion) = head.split(EXCLUDE_LABEL);
+        let (metadata, exclusion) = split(metadata, EXCLUDE_LABEL);
         let provider_id = String::from_utf8_lossy(&spec.provider_id);
         let instance = provider_id.strip_prefix("oci://").unwrap_or(&provider_id);
         let facts = NodeFacts {
@@ -76,91 +61,55 @@ impl From<StoredNode> for NodeView {
 
 view_of!(NodeView, Node, via StoredNode);
 
-#[derive(Debug, Deserialize)]
-#[serde(from = "StoredService")]
+#[derive(Debug, PartialEq, Deserialize)]
+#[serde(from = "stored::Service")]
 pub(super) struct ServiceView {
     metadata: ObjectMeta,
     pub spec: ServiceSpec,
 }
 
-#[derive(Deserialize)]
-struct StoredService {
-    metadata: Head,
-    #[serde(default)]
-    spec: ServiceSpec,
-}
-
-#[derive(Debug, Default, PartialEq, Deserialize)]
-#[serde(default)]
+#[derive(Debug, PartialEq)]
 pub(super) struct ServiceSpec {
     pub r#type: String,
     pub ports: Box<[Port]>,
 }
 
-#[derive(Debug, Default, PartialEq, Deserialize)]
-#[serde(default, rename_all = "camelCase")]
+#[derive(Debug, PartialEq)]
 pub(super) struct Port {
-    /// `None` and `""` both mean the unnamed port.
-    pub name: Option<String>,
+    name: String,
     pub port: Option<i32>,
     pub node_port: Option<u16>,
 }
 
 impl Port {
+    /// Empty for the unnamed port.
     pub(super) fn name(&self) -> &str {
-        self.name.as_deref().unwrap_or_default()
+        &self.name
     }
 }
 
-impl From<StoredService> for ServiceView {
-    fn from(StoredService { metadata, spec }: StoredService) -> Self {
-        Self { metadata: metadata.split("").0, spec }
+impl From<stored::Service> for ServiceView {
+    fn from(stored::Service { metadata, spec }: stored::Service) -> Self {
+        let port = |stored::ServicePort { name, port, node_port }| Port {
+            name,
+            port,
+            node_port: u16::try_from(node_port).ok().filter(|port| *port != 0),
+        };
+        let ports = spec.ports.into_iter().map(port).collect();
+        Self { metadata: metadata.0, spec: ServiceSpec { r#type: spec.r#type, ports } }
     }
 }
 
-view_of!(ServiceView, Service);
+view_of!(ServiceView, Service, via stored::Service);
 
-#[derive(Debug, Deserialize)]
-#[serde(from = "StoredSlice")]
+#[derive(Debug, PartialEq, Deserialize)]
+#[serde(from = "stored::Slice")]
 pub(super) struct SliceView {
     metadata: ObjectMeta,
     /// `None` also for a slice of host names, which says nothing about Nodes.
     pub service: Option<ObjectKey>,
     pub ports: Box<[Port]>,
     pub endpoints: Box<[Endpoint]>,
-}
-
-#[derive(Deserialize)]
-#[serde(rename_all = "camelCase")]
-struct StoredSlice {
-    metadata: Head,
-    address_type: String,
-    ports: Option<Box<[Port]>>,
-    endpoints: Option<Vec<StoredEndpoint>>,
-}
-
-#[derive(Deserialize)]
-#[serde(rename_all = "camelCase")]
-struct StoredEndpoint {
-    addresses: Vec<String>,
-    conditions: Option<Conditions>,
-    node_name: Option<String>,
-    target_ref: Option<Reference>,
-}
-
-#[derive(Default, Deserialize)]
-struct Conditions {
-    ready: Option<bool>,
-    serving: Option<bool>,
-    terminating: Option<bool>,
-}
-
-#[derive(Default, Deserialize)]
-#[serde(default)]
-struct Reference {
-    kind: String,
-    namespace: Option<String>,
-    name: String,
 }
 
 /// One that is ready, or else terminating but still serving. No other is kept.
@@ -176,32 +125,33 @@ pub(super) enum Place {
     Unknown { pod: Option<Box<str>>, address: Option<IpAddr> },
 }
 
-impl From<StoredSlice> for SliceView {
-    fn from(StoredSlice { metadata, address_type, ports, endpoints }: StoredSlice) -> Self {
-        let (metadata, service) = metadata.split(SERVICE_LABEL);
+impl From<stored::Slice> for SliceView {
+    fn from(stored::Slice { metadata, address_type, ports, endpoints }: stored::Slice) -> Self {
+        let (metadata, service) = split(metadata, SERVICE_LABEL);
         let service =
             service.filter(|_| address_type != "FQDN").map(|it| ObjectKey::new(metadata.namespace.as_deref(), &it));
         // Only the pods of the slice's own namespace are looked at, so a namesake there must not stand in for another.
-        let is_local_pod =
-            |it: &Reference| it.kind == "Pod" && (it.namespace.is_none() || it.namespace == metadata.namespace);
-        let endpoint = |StoredEndpoint { addresses, conditions, node_name, target_ref }| {
+        let namespace = metadata.namespace.as_deref().unwrap_or_default().as_bytes();
+        let is_local_pod = |it: &Reference| it.kind == b"Pod" && (it.namespace.is_empty() || it.namespace == namespace);
+        let endpoint = |stored::Endpoint { addresses, conditions, node_name, target_ref }| {
             let Conditions { ready, serving, terminating } = conditions.unwrap_or_default();
             let place = match node_name.filter(|name| !name.is_empty()) {
                 Some(node) => Place::Node(node.into()),
                 None => Place::Unknown {
-                    pod: target_ref.filter(is_local_pod).map(|it| it.name.into()),
+                    pod: target_ref.filter(is_local_pod).map(|it| String::from_utf8_lossy(&it.name).into()),
                     address: addresses.first().and_then(|address| address.parse().ok()),
                 },
             };
             let is_ready = ready != Some(false);
             (is_ready || serving != Some(false) && terminating == Some(true)).then_some(Endpoint { is_ready, place })
         };
-        let endpoints = endpoints.into_iter().flatten().filter_map(endpoint).collect();
-        Self { metadata, service, ports: ports.unwrap_or_default(), endpoints }
+        let endpoints = endpoints.into_iter().filter_map(endpoint).collect();
+        let ports = ports.into_iter().map(|stored::SlicePort { name, port }| Port { name, port, node_port: None });
+        Self { metadata, service, ports: ports.collect(), endpoints }
     }
 }
 
-view_of!(SliceView, EndpointSlice);
+view_of!(SliceView, EndpointSlice, via stored::Slice);
 
 /// Where a pod runs. Pods are read only for endpoints that do not name their Node.
 #[derive(Debug, Deserialize)]
@@ -232,3 +182,7 @@ pub(super) struct PodAddress {
 }
 
 view_of!(PodView, Pod);
+
+#[cfg(test)]
+#[path = "observed_tests.rs"]
+mod tests;

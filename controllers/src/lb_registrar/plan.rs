@@ -101,8 +101,8 @@ fn node_port(cluster: &Cluster, port: &Port) -> Result<(u16, String), Problem> {
         }
     };
     let found = found.ok_or_else(|| wrong(&format!("has no port {called}")))?;
-    let node_port = found.node_port.filter(|port| *port != 0);
-    Ok((node_port.ok_or_else(|| wrong(&format!("has no node port for its port {called}")))?, found.name().into()))
+    let node_port = found.node_port.ok_or_else(|| wrong(&format!("has no node port for its port {called}")))?;
+    Ok((node_port, found.name().into()))
 }
 
 /// The Nodes that run the Service's pods, and the number of endpoints that are on none of `nodes`.
