@@ -54,9 +54,14 @@ async function updatePipeline() {
 
 async function updateKeys() {
   const [wanted, start] = [search(), performance.now()];
-  const found = await getKeys(wanted);
-  keysDue = performance.now() + (performance.now() - start) * SEARCH_REST;
-  if (wanted === search()) showKeys(found, wanted.trim());
+  keysDue = Number.POSITIVE_INFINITY;
+  try {
+    const found = await getKeys(wanted);
+    if (wanted === search()) showKeys(found, wanted.trim());
+  } finally {
+    // A search that was replaced meanwhile leaves both the page and the rest to its successor.
+    if (wanted === search()) keysDue = performance.now() + (performance.now() - start) * SEARCH_REST;
+  }
 }
 
 /** @param {Error} error */
