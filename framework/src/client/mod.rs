@@ -205,6 +205,38 @@ impl Client {
         self.fence.as_ref().is_none_or(Fence::is_open)
     }
 
+    /// Lists a call to another system, such as a cloud, among the reconcile's writes in the inspector.
+    ///
+    /// It does nothing unless the inspector is on and this client came from a reconcile's context. `object` and the
+    /// error's text are shown, so neither may hold a secret.
+    ///
+    /// ```
+    /// use trimtab::prelude::*;
+    /// # async fn create_bucket(_: &str) -> std::io::Result<()> { Ok(()) }
+    ///
+    /// async fn ensure_bucket(ctx: &Context, name: &str) -> Result<(), Error> {
+    ///     let result = create_bucket(name).await;
+    ///     ctx.client().record_call("create", format_args!("bucket {name}"), &result);
+    ///     Ok(result?)
+    /// }
+    /// ```
+    pub fn record_call<T, E: fmt::Display>(
+        &self,
+        verb: &'static str,
+        object: impl fmt::Display,
+        result: &Result<T, E>,
+    ) {
+        if let Some(observer) = &self.observer {
+            observer.called(verb, &object, result.as_ref().err().map(|error| error as _));
+        }
+    }
+
+    pub(crate) fn works_for(&self, kind: &Kind, key: &crate::ObjectKey) {
+        if let Some(observer) = &self.observer {
+            observer.works_for(kind, key);
+        }
+    }
+
     /// The kube-client underneath, for what [`Api`] lacks, such as discovery or logs. Requests sent through it have
     /// no deadline, are not counted, hold back no reconcile, and are sent even by a replica that does not lead.
     pub fn kube(&self) -> kube_client::Client {

@@ -1,5 +1,7 @@
 //! How a controller hears of what its reconciles read and write.
 
+use std::fmt::Display;
+
 use kube_core::ObjectMeta;
 
 use super::Error;
@@ -13,6 +15,10 @@ pub(crate) trait Observer: Send + Sync {
     fn settled(&self, write: usize, effect: Effect<'_>);
     /// A write or a dry run has ended, with or without a reply.
     fn attempted(&self, kind: &Kind, attempt: Attempt<'_>, error: Option<&Error>);
+    /// A call to another system has ended.
+    fn called(&self, verb: &'static str, object: &dyn Display, error: Option<&dyn Display>);
+    /// The reconcile has a write or a status for this resource, whether or not that is sent.
+    fn works_for(&self, kind: &Kind, key: &ObjectKey);
     /// The server has this state of the object, or with `None` does not have the object.
     fn read(&self, kind: &Kind, key: &ObjectKey, found: Option<Stored<'_>>);
 }

@@ -7,7 +7,6 @@ use std::{
 
 use futures_util::{Stream, stream::BoxStream};
 use k8s_openapi::apiextensions_apiserver::pkg::apis::apiextensions::v1::CustomResourceDefinition;
-use prometheus::Registry;
 
 use super::{
     Children, Enqueue, Key, Prepared, Reconciler, Source, Subscription,
@@ -22,6 +21,7 @@ use crate::{
     object::{Entry, Kind, Object, ObjectKey, Scope},
     owner,
     rbac::{Rules, Verb},
+    status::Resources,
     wire::Packed,
     workqueue::{self, Bucket, ExponentialLimiter, GroupBy, RateLimiter},
 };
@@ -49,7 +49,7 @@ pub struct Controller<Q = ObjectKey> {
     pub(super) overtime: Duration,
     pub(super) resync: Option<Duration>,
     pub(super) queue: workqueue::Settings<Q>,
-    pub(super) metrics: Option<RegisterMetrics>,
+    pub(super) resources: Option<FindResources>,
     pub(super) mistake: Option<SetupError>,
     primary: Option<Primary<Q>>,
     rules: Rules,
@@ -57,7 +57,7 @@ pub struct Controller<Q = ObjectKey> {
 }
 
 /// Is given the cache of the controller's own kind.
-type RegisterMetrics = Box<dyn FnOnce(&Registry, &Cache) -> prometheus::Result<()> + Send>;
+type FindResources = Box<dyn FnOnce(&Cache) -> Option<Resources> + Send>;
 
 /// The source of the controller's own kind. It becomes a feed last, so that it can still be given a filter.
 struct Primary<Q> {
@@ -195,7 +195,7 @@ impl<Q: Key> Controller<Q> {
             overtime: Duration::ZERO,
             resync: None,
             queue: workqueue::Settings { group_by: Some(namespace_of), ..workqueue::Settings::default() },
-            metrics: None,
+            resources: None,
             mistake: None,
             primary: None,
             rules: Rules::for_events(),

@@ -1,4 +1,4 @@
-use std::fmt;
+use std::{fmt, sync::Arc};
 
 use crate::{
     informer::Event,
@@ -33,7 +33,11 @@ pub enum Cause {
     /// An earlier reconcile asked to be requeued at this time.
     Timer,
     /// Another reconcile queued it through its [`Context`](super::Context).
-    Enqueued,
+    #[non_exhaustive]
+    Enqueued {
+        /// The key of that reconcile.
+        by: Arc<str>,
+    },
     /// A stream that the controller [wakes on](super::Controller::wakes_on) gave the key.
     Outside,
     /// A cache was listed again before it showed what the last reconcile wrote. That write may have been undone during
@@ -91,7 +95,7 @@ impl fmt::Display for Cause {
             Self::Timer => f.write_str("timer"),
             Self::MissedWrite => f.write_str("a relist skipped its write"),
             Self::Outside => f.write_str("an outside event"),
-            Self::Enqueued => f.write_str("another run"),
+            Self::Enqueued { by } => write!(f, "queued by {by}"),
         }
     }
 }

@@ -1,4 +1,9 @@
-use std::{fmt, hash::Hash, sync::Arc, time::Duration};
+use std::{
+    fmt,
+    hash::Hash,
+    sync::{Arc, OnceLock},
+    time::Duration,
+};
 
 use serde::Serialize;
 use serde_json::json;
@@ -6,7 +11,7 @@ use tokio_util::sync::CancellationToken;
 
 use super::{Cause, Error, Key, workers::Core, write_log::WriteLog};
 use crate::{
-    client::{Api, Client},
+    client::{Api, Client, Observer},
     events::{Recorder, Reference},
     finalizer::Finalizer,
     object::{Kind, Metadata, Object, ObjectKey, Typed},
@@ -31,6 +36,8 @@ use crate::{
 pub struct Context<Q = ObjectKey> {
     pub(super) core: Arc<Core<Q>>,
     pub(super) key: Q,
+    /// The key as text, which the causes of all the keys that it queues share.
+    pub(super) key_text: OnceLock<Arc<str>>,
     pub(super) writes: Arc<WriteLog>,
     pub(super) cause: Cause,
     pub(super) priority: i32,
@@ -69,6 +76,7 @@ impl<Q: Key> Context<Q> {
         stored: Option<&S>,
         wanted: &S,
     ) -> StatusUpdate<'a, K> {
+        self.writes.works_for(api.kind(), &object.key());
         StatusUpdate {
             side: &self.core.write_side,
             last_writes: &self.core.status_writes,
@@ -153,7 +161,8 @@ impl<Q: Key> Context<Q> {
 
     /// Queues another key of this controller. Higher priorities run first.
     pub fn enqueue_at(&self, key: Q, priority: i32) {
-        self.core.queue.add_with(key, Add::new(Cause::Enqueued).priority(priority));
+        let by = Arc::clone(self.key_text.get_or_init(|| self.key.to_string().into()));
+        self.core.queue.add_with(key, Add::new(Cause::Enqueued { by }).priority(priority));
     }
 
     /// Queues another key of this controller after a delay, at the default priority. The earliest time asked for wins.

@@ -42,6 +42,17 @@ impl Role {
         }
     }
 
+    /// How the inspector says it, as in "owned by database".
+    pub(super) fn participle(&self) -> &'static str {
+        match self {
+            Self::Primary => "reconciled",
+            Self::Read => "read",
+            Self::Followed => "followed",
+            Self::Owned(_) => "owned",
+            Self::Marked => "marked",
+        }
+    }
+
     pub(super) fn wakes_followers(&self) -> bool {
         matches!(self, Self::Followed | Self::Owned(_) | Self::Marked)
     }

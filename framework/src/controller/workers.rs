@@ -7,6 +7,7 @@ use futures_util::{
     future::{BoxFuture, join_all, join3},
     stream::BoxStream,
 };
+use parking_lot::Mutex;
 use prometheus::Registry;
 use tokio::{task::JoinSet, time::Instant};
 use tokio_util::sync::CancellationToken;
@@ -22,7 +23,7 @@ use crate::{
     informer::{Factory, HandlerSettings},
     inspector::{Controllers, History, Journal, report::Outcome},
     object::Kind,
-    status::LastWrites,
+    status::{self, LastWrites, Resources},
     workqueue::{self, Add, Item, WorkQueue},
     write::WriteSide,
 };
@@ -43,6 +44,16 @@ pub(crate) struct Environment {
     pub(crate) signals: Signals,
     /// Collects the controllers, if the inspector is on.
     pub(crate) inspected: Option<Controllers>,
+    pub(crate) resources: Mutex<Vec<Resources>>,
+}
+
+impl Environment {
+    /// Puts the resources into the metrics and the inspector.
+    pub(crate) fn count(&self, resources: Resources) -> prometheus::Result<()> {
+        status::register(&self.registry, resources.clone())?;
+        self.resources.lock().push(resources);
+        Ok(())
+    }
 }
 
 #[derive(Clone, Default)]
@@ -92,8 +103,8 @@ pub(super) fn prepare<Q: Key>(
     let Controller { name, feeds, kind_feeds, streams, workers, timeout, overtime, resync, mut queue, .. } = controller;
     let connected = feeds.into_iter().enumerate().map(|(position, feed)| feed(environment, position));
     let (caches, handlers): (Vec<_>, Vec<_>) = connected.collect::<Result<_, _>>()?;
-    if let Some((register, primary)) = controller.metrics.zip(caches.first()) {
-        register(&environment.registry, primary).map_err(|error| SetupError::Metrics(error.to_string()))?;
+    if let Some(resources) = controller.resources.zip(caches.first()).and_then(|(find, primary)| find(primary)) {
+        environment.count(resources).map_err(|error| SetupError::Metrics(error.to_string()))?;
     }
     queue.workers = workers;
     queue.metrics = Some(environment.queue_metrics.queue(&name));
@@ -133,7 +144,7 @@ pub(super) fn prepare<Q: Key>(
             let (core, reconciler) = (Arc::clone(&core), Arc::clone(&reconciler));
             Box::new(|key| {
                 Box::pin(async move {
-                    core.queue.add_with(*key.downcast().ok()?, Add::new(Cause::Enqueued));
+                    core.queue.add_with(*key.downcast().ok()?, Add::new(Cause::Outside));
                     Some(core.run_once(&*reconciler, &core.queue.get().await?, None).await)
                 })
             })
@@ -223,8 +234,8 @@ impl<Q: Key> Core<Q> {
     ) -> Result<Action, Error> {
         let writes = Arc::new(WriteLog::new(self.parking.caches(), journal));
         let (cause, priority) = (item.cause().clone(), item.priority());
-        let context =
-            Context { core: Arc::clone(self), key: item.key().clone(), writes: Arc::clone(&writes), cause, priority };
+        let (core, key, key_text) = (Arc::clone(self), item.key().clone(), Default::default());
+        let context = Context { core, key, key_text, writes: Arc::clone(&writes), cause, priority };
 
         let started = Instant::now();
         self.series.active_workers.inc();

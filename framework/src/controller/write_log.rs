@@ -1,6 +1,6 @@
 //! Turns what one reconcile learns from the server into expectations of the controller's caches.
 
-use std::{sync::Arc, time::Duration};
+use std::{fmt::Display, sync::Arc, time::Duration};
 
 use parking_lot::Mutex;
 
@@ -95,6 +95,18 @@ impl Observer for WriteLog {
     fn attempted(&self, kind: &Kind, attempt: Attempt<'_>, error: Option<&Error>) {
         if let Some(journal) = &self.journal {
             journal.attempted(kind, attempt, error);
+        }
+    }
+
+    fn called(&self, verb: &'static str, object: &dyn Display, error: Option<&dyn Display>) {
+        if let Some(journal) = &self.journal {
+            journal.called(verb, object, error);
+        }
+    }
+
+    fn works_for(&self, kind: &Kind, key: &ObjectKey) {
+        if let Some(journal) = &self.journal {
+            journal.works_for(kind, key);
         }
     }
 

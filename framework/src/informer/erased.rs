@@ -1,7 +1,7 @@
 //! Informers of different types, side by side.
 
 use std::{
-    any::{Any, type_name},
+    any::Any,
     sync::{
         Arc,
         atomic::Ordering::{Relaxed, SeqCst},
@@ -13,7 +13,7 @@ use futures_util::future::BoxFuture;
 use kube_core::ObjectMeta;
 use tokio_util::sync::CancellationToken;
 
-use super::{Error, SharedInformer, metrics::short_name};
+use super::{Error, SharedInformer};
 use crate::{
     object::{Kind, Object, ObjectKey, Scope, Stamp, Undecodable},
     reflector::{Failure, Freshness, Health},
@@ -24,7 +24,7 @@ pub(crate) trait AnyInformer: Any + Send + Sync {
     fn scope(&self) -> &Scope;
     /// Is equal for clones of one informer, and for no others.
     fn id(&self) -> usize;
-    /// The name of the Rust type that is cached.
+    /// How much of each object is cached, in words.
     fn form(&self) -> &'static str;
     fn has_synced(&self) -> bool;
     fn is_served(&self) -> bool;
@@ -95,7 +95,11 @@ impl<K: Object> AnyInformer for SharedInformer<K> {
     }
 
     fn form(&self) -> &'static str {
-        short_name(type_name::<K>())
+        match (K::metadata_only(), K::IS_WHOLE) {
+            (true, _) => "metadata",
+            (false, true) => "whole objects",
+            (false, false) => "a compact form",
+        }
     }
 
     fn has_synced(&self) -> bool {

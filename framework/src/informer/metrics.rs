@@ -90,7 +90,7 @@ impl core::Collector for Collector {
 }
 
 /// `Metadata` for `trimtab::Metadata<k8s_openapi::api::core::v1::Pod>`.
-pub(super) fn short_name(type_name: &str) -> &str {
+fn short_name(type_name: &str) -> &str {
     let path = type_name.split_once('<').map_or(type_name, |(path, _)| path);
     path.rsplit_once("::").map_or(path, |(_, name)| name)
 }

@@ -1,6 +1,6 @@
 //! What is noted of one reconcile while it lasts.
 
-use std::{fmt::Display, time::Duration};
+use std::{fmt::Display, sync::Arc, time::Duration};
 
 use kube_core::Status;
 use parking_lot::Mutex;
@@ -9,6 +9,7 @@ use tokio::time::Instant;
 use super::{
     clip, rejection,
     report::{Outcome, Write},
+    resource_name,
 };
 use crate::{
     client::{self, Attempt},
@@ -17,6 +18,7 @@ use crate::{
 
 const WRITES_PER_RECONCILE: usize = 20;
 const REJECTIONS_PER_RECONCILE: usize = 100;
+pub(super) const RESOURCES_PER_KEY: usize = 100;
 
 pub(crate) struct Journal {
     /// The `run` of its log lines.
@@ -28,9 +30,19 @@ pub(crate) struct Journal {
 }
 
 #[derive(Default)]
+pub(super) struct Work {
+    pub(super) write_count: u64,
+    /// Calls to systems other than the API server.
+    pub(super) call_count: u64,
+    /// The first of the writes and calls.
+    pub(super) writes: Vec<Write>,
+    /// The resources that the reconcile worked for.
+    pub(super) resources: Vec<Arc<str>>,
+}
+
+#[derive(Default)]
 struct Notes {
-    write_count: u64,
-    writes: Vec<Write>,
+    work: Work,
     /// Kept until the reconcile ends, to find them in its error. They are never shown.
     rejections: Vec<Status>,
     lost_a_rejection: bool,
@@ -45,12 +57,13 @@ impl Journal {
         // An object that is gone already counts as deleted.
         let error = error.filter(|error| !(attempt.verb == "delete" && error.is_not_found()));
         let mut notes = self.notes.lock();
-        notes.write_count += 1;
-        if notes.writes.len() < WRITES_PER_RECONCILE {
+        notes.work.write_count += 1;
+        if notes.work.writes.len() < WRITES_PER_RECONCILE {
             let Attempt { verb, namespace, name, subresource, .. } = attempt;
             let subresource = subresource.map(|name| format!("/{name}")).unwrap_or_default();
-            notes.writes.push(Write {
+            notes.work.writes.push(Write {
                 verb,
+                outside: false,
                 object: clip(&format!("{} {}{subresource}", kind.kind(), ObjectKey::new(namespace, name))),
                 error: error.map(|error| match error.status() {
                     Some(status) => clip(&rejection::gist(status.code, &status.message)),
@@ -65,6 +78,23 @@ impl Journal {
         }
     }
 
+    pub(crate) fn called(&self, verb: &'static str, object: &dyn Display, error: Option<&dyn Display>) {
+        let (object, error) =
+            (clip(&object.to_string()), error.map(|error| rejection::withhold(&error.to_string(), &[])));
+        let work = &mut self.notes.lock().work;
+        work.call_count += 1;
+        if work.writes.len() < WRITES_PER_RECONCILE {
+            work.writes.push(Write { verb, outside: true, object, error });
+        }
+    }
+
+    pub(crate) fn works_for(&self, kind: &Kind, key: &ObjectKey) {
+        let (name, resources) = (resource_name(kind, key), &mut self.notes.lock().work.resources);
+        if resources.len() < RESOURCES_PER_KEY && !resources.contains(&name) {
+            resources.push(name);
+        }
+    }
+
     /// The reconcile's failure, less whatever it quotes of a rejection.
     pub(crate) fn failure(&self, error: &dyn Display, terminal: bool) -> Outcome {
         let notes = self.notes.lock();
@@ -75,9 +105,7 @@ impl Journal {
         Outcome::Failed { error, terminal }
     }
 
-    /// How many writes were tried, and the first of them.
-    pub(super) fn writes(&self) -> (u64, Vec<Write>) {
-        let notes = self.notes.lock();
-        (notes.write_count, notes.writes.clone())
+    pub(super) fn take_work(&self) -> Work {
+        std::mem::take(&mut self.notes.lock().work)
     }
 }

@@ -1,48 +1,72 @@
-//! A read-only page that shows the informers, the queues and each key's recent reconciles, and the JSON behind it.
+//! A read-only page that shows which resources are broken and why, and the JSON behind it.
 //!
 //! Only the [`History`] is written as work goes on. All else is read when a request asks for it.
 
 mod history;
 mod journal;
+mod keys;
+mod pipeline;
 mod rejection;
 pub(crate) mod report;
+mod resources;
 mod routes;
+mod search;
 #[cfg(test)]
 mod tests;
 
-use std::{cmp::Reverse, sync::Arc};
+use std::sync::Arc;
 
-use tokio::time::Instant;
+use foldhash::HashMap;
 
-use crate::informer::{AnyInformer, Factory};
+use crate::{
+    informer::{AnyInformer, Factory},
+    object::Kind,
+    status::Resources,
+};
 pub(crate) use history::History;
 pub(crate) use journal::Journal;
-use report::{Phase, Time};
+pub(crate) use keys::Match;
+use report::Phase;
+pub(crate) use search::{KeyFilter, Matcher};
 
-/// How many keys an overview names of each state, and of an informer's undecodable objects.
+/// How many keys an overview names of each state, how many groups, and how many undecodable objects of an informer.
 const SAMPLED: usize = 5;
-/// How many keys a search gives.
-const FOUND: usize = 20;
 /// The most bytes of a key, a cause or a message.
 const MAX_TEXT: usize = 1024;
 
+pub(crate) struct Inspector {
+    pub(crate) informers: Factory,
+    pub(crate) controllers: Vec<Arc<dyn Inspected>>,
+    pub(crate) resources: Vec<Resources>,
+    /// What the manager is doing, and what holds it up.
+    pub(crate) phase: Box<dyn Fn() -> (Phase, Option<String>) + Send + Sync>,
+}
+
 /// A controller, with the type of its keys put away.
 pub(crate) trait Inspected: Send + Sync {
-    fn informers(&self) -> &[Arc<dyn AnyInformer>];
+    fn name(&self) -> &str;
+    /// Each of its informers, with what it does with the objects: they are `"owned"` by it, for example.
+    fn informers(&self) -> Vec<(Arc<dyn AnyInformer>, &'static str)>;
     /// Its counts, and up to `limit` keys of each state.
     fn overview(&self, limit: usize) -> report::Controller;
-    /// How many keys have a history, and those that ran last.
-    fn latest(&self, limit: usize) -> (usize, Vec<report::Key>);
-    /// How many keys contain `wanted`, and the shortest of them. So a key that equals it comes first.
-    ///
-    /// A key need not name the resources that it stands for, but its reconciles do. So if none contains it, these are
-    /// the keys with a reconcile that does.
-    fn search(&self, wanted: &str, limit: usize) -> (usize, Vec<report::Key>);
+    fn search(&self, matcher: &mut Matcher, filter: KeyFilter) -> Vec<Match<'_>>;
+    /// Its failing keys, by the name of each resource that they work for.
+    fn failures(&self) -> HashMap<Arc<str>, Failures<'_>>;
     #[cfg(feature = "testenv")]
     fn activity(&self) -> Activity;
 }
 
 pub(crate) type Controllers = Arc<parking_lot::Mutex<Vec<Arc<dyn Inspected>>>>;
+
+/// Reports on a key: with all of its reconciles if it is given `true`, and else with the outline of the last. It is put
+/// off like this because few of the keys that a request finds are shown.
+pub(crate) type Describe<'a> = Box<dyn Fn(bool) -> report::Key + 'a>;
+
+/// The keys that are failing for one resource.
+pub(crate) struct Failures<'a> {
+    pub(crate) count: usize,
+    pub(crate) first: Describe<'a>,
+}
 
 /// All that could still make a controller reconcile, other than a new event.
 #[cfg(feature = "testenv")]
@@ -55,86 +79,12 @@ pub(crate) struct Activity {
     /// Each key that waits for a retry, with the error of its last reconcile.
     pub(crate) failing: Vec<String>,
     /// When each delay and each backoff ends.
-    pub(crate) timers: Vec<Instant>,
+    pub(crate) timers: Vec<tokio::time::Instant>,
 }
 
-pub(crate) struct Inspector {
-    pub(crate) informers: Factory,
-    pub(crate) controllers: Vec<Arc<dyn Inspected>>,
-    /// What the manager is doing, and what holds it up.
-    pub(crate) phase: Box<dyn Fn() -> (Phase, Option<String>) + Send + Sync>,
-}
-
-impl Inspector {
-    fn pipeline(&self) -> report::Pipeline {
-        // A controller's informers need not be the manager's.
-        let mut informers = self.informers.all();
-        informers.extend(self.controllers.iter().flat_map(|controller| controller.informers()).cloned());
-        informers.sort_by_cached_key(|informer| {
-            (informer.kind().kind().to_owned(), informer.scope().to_string(), informer.form(), informer.id())
-        });
-        informers.dedup_by_key(|informer| informer.id());
-
-        let controllers = self.controllers.iter().map(|controller| {
-            let is_used = |at: &usize| controller.informers().iter().any(|used| used.id() == informers[*at].id());
-            report::Controller {
-                informers: (0..informers.len()).filter(is_used).collect(),
-                ..controller.overview(SAMPLED)
-            }
-        });
-        let (phase, reason) = (self.phase)();
-        report::Pipeline {
-            now: Time(Instant::now()),
-            phase,
-            reason: reason.as_deref().map(rejection::of_readers),
-            controllers: controllers.collect(),
-            informers: informers.iter().map(|informer| describe(&**informer)).collect(),
-        }
-    }
-
-    /// With nothing to look for, the keys that ran last.
-    fn search(&self, wanted: &str) -> report::Found {
-        let (mut total, mut keys) = (0, Vec::new());
-        for controller in &self.controllers {
-            let found = if wanted.is_empty() { controller.latest(FOUND) } else { controller.search(wanted, FOUND) };
-            total += found.0;
-            keys.extend(found.1);
-        }
-        if wanted.is_empty() {
-            keys.sort_by_key(|key| Reverse(key.runs.first().map(|reconcile| reconcile.started.0)));
-        } else {
-            let wanted = wanted.to_ascii_lowercase();
-            keys.sort_by_key(|key| (!key.key.to_ascii_lowercase().contains(&wanted), key.key.len()));
-        }
-        keys.truncate(FOUND);
-        report::Found { now: Time(Instant::now()), total, keys }
-    }
-}
-
-fn describe(informer: &dyn AnyInformer) -> report::Informer {
-    let (stats, synced) = (informer.stats(), informer.has_synced());
-    let failure = informer.last_error().map(|failure| failure.to_string());
-    let problem = if synced { failure.or_else(|| informer.why_stale()) } else { Some(informer.why_not_synced()) };
-    let undecodable = informer.undecodable(SAMPLED).into_iter();
-    report::Informer {
-        kind: informer.kind().kind().into(),
-        resource: informer.kind().to_string(),
-        scope: clip(&informer.scope().to_string()),
-        form: informer.form(),
-        synced,
-        served: informer.is_served(),
-        stale: informer.is_stale(),
-        problem: problem.as_deref().map(rejection::of_readers),
-        objects: stats.objects,
-        events: stats.events,
-        backlog: stats.handlers.iter().map(|handler| handler.backlog).sum(),
-        relists: stats.relists,
-        silence_seconds: stats.silence.as_secs_f64(),
-        undecodable: stats.undecodable,
-        undecodable_keys: undecodable
-            .map(|object| report::Undecodable { key: clip(object.key().as_str()), reason: clip(object.reason()) })
-            .collect(),
-    }
+/// `KIND/NAMESPACE/NAME`, or `KIND/NAME` if the kind is cluster-scoped.
+pub(crate) fn resource_name(kind: &Kind, key: &impl std::fmt::Display) -> Arc<str> {
+    format!("{}/{key}", kind.kind()).into()
 }
 
 pub(crate) fn clip(text: &str) -> String {

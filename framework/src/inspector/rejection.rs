@@ -18,6 +18,10 @@ const OTHER_MARKS: [&str; 2] = ["ApiError: ", "Status {"];
 /// What comes before a value in serde's errors, and in the panic of an `unwrap`.
 const VALUE_MARKS: [&str; 5] =
     ["invalid type", "invalid value", "unknown variant", "unknown field", "on an `Err` value"];
+/// How the API server's own messages go on after naming an object, or begin. A status holds such a message bare.
+const VERDICTS: [&str; 2] = [" is forbidden: ", "\" is invalid: "];
+const OPENINGS: [&str; 4] =
+    ["admission webhook \"", "Internal error occurred: ", " cannot be handled as ", "failed to create typed "];
 /// A stretch of this many bytes in common with a rejection is a quotation.
 const QUOTATION: usize = 12;
 
@@ -39,14 +43,31 @@ pub(super) fn gist(code: u16, message: &str) -> String {
     // The subject is `secrets` or `secrets "name"`. Anything longer may be somebody else's words.
     let after = |verdict| message.split_once(verdict).filter(|(subject, _)| subject.split(' ').count() <= 2);
     let reason = after(" is forbidden: ").map_or(message, |(_, reason)| reason);
-    let refuser = REFUSERS.iter().find(|(start, _)| reason.starts_with(start));
-    if let Some((names, _)) = refuser.and_then(|(_, end)| reason.split_once(end)) {
-        return format!("{status}: {names}");
-    }
-    match after(" is invalid: ").and_then(|(_, causes)| causes.trim_start_matches('[').split_once(": ")) {
-        Some((field, _)) if !field.is_empty() && !field.contains(' ') => format!("{status}: field {field}"),
-        _ => status,
-    }
+    let names = refuser(reason).or_else(|| invalid_field(after(" is invalid: ")?.1));
+    names.map_or(status.clone(), |names| format!("{status}: {names}"))
+}
+
+fn refuser(reason: &str) -> Option<String> {
+    let (_, end) = REFUSERS.iter().find(|(start, _)| reason.starts_with(start))?;
+    reason.split_once(end).map(|(names, _)| names.into())
+}
+
+fn invalid_field(causes: &str) -> Option<String> {
+    let (field, _) = causes.trim_start_matches('[').split_once(": ")?;
+    (!field.is_empty() && !field.contains(' ')).then(|| format!("field {field}"))
+}
+
+/// Where `text` has a message of the API server's that no error introduces, and what may be shown of that.
+fn bare_rejections(text: &str) -> impl Iterator<Item = (usize, String)> {
+    let verdicts = VERDICTS.iter().filter_map(|verdict| {
+        let (subject, reason) = text.split_once(verdict)?;
+        let names = if verdict.contains("invalid") { invalid_field(reason) } else { refuser(reason) };
+        Some((subject.len(), names.map_or(verdict.trim_end_matches(": ").into(), |names| format!("{verdict}{names}"))))
+    });
+    verdicts.chain(OPENINGS.iter().filter_map(|opening| {
+        let at = text.find(opening)?;
+        Some((at, refuser(&text[at..]).unwrap_or_else(|| opening.trim_end_matches([' ', ':', '"']).into())))
+    }))
 }
 
 /// An error's text up to where it begins to quote a rejection, and then that rejection's gist.
@@ -64,7 +85,14 @@ pub(super) fn withhold(text: &str, rejections: &[Status]) -> String {
         .iter()
         .rev()
         .filter_map(|status| Some((quotation(text, status)?, answer(status.code, &status.message))));
-    match ours.into_iter().chain(others).chain(quoted).chain(values).min_by_key(|(at, _)| *at) {
+    match ours
+        .into_iter()
+        .chain(others)
+        .chain(quoted)
+        .chain(bare_rejections(text))
+        .chain(values)
+        .min_by_key(|(at, _)| *at)
+    {
         Some((at, gist)) => clip(&format!("{}{gist}{WITHHELD}", &text[..text.floor_char_boundary(at)])),
         None => clip(text),
     }

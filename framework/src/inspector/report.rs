@@ -1,7 +1,9 @@
 //! The JSON that the inspector serves. `page/api.js` has the same types.
 
+use std::{collections::BTreeMap, ops::Not};
+
 use jiff::Timestamp;
-use serde::{Serialize, Serializer, ser::Error};
+use serde::{Deserialize, Serialize, Serializer, ser::Error};
 use tokio::time::Instant;
 
 /// A moment on the monotonic clock, which is written as the time of day.
@@ -42,9 +44,13 @@ pub(super) struct Informer {
     pub(super) resource: String,
     pub(super) scope: String,
     pub(super) form: &'static str,
+    /// What each controller does with it, as in `owned by database`.
+    pub(super) purposes: Vec<String>,
     pub(super) synced: bool,
     pub(super) served: bool,
     pub(super) stale: bool,
+    /// Whether its problem is that the API server does not answer, or cannot serve it.
+    pub(super) unavailable: bool,
     pub(super) problem: Option<String>,
     pub(super) objects: usize,
     pub(super) events: u64,
@@ -62,6 +68,7 @@ pub(super) struct Undecodable {
 }
 
 #[derive(Serialize)]
+#[serde(rename_all = "camelCase")]
 pub(crate) struct Controller {
     pub(crate) name: String,
     /// Positions in the pipeline's list.
@@ -71,7 +78,24 @@ pub(crate) struct Controller {
     #[serde(flatten)]
     pub(crate) totals: Totals,
     pub(crate) counts: Counts,
+    /// How many keys' last reconcile failed.
+    pub(crate) failing: usize,
+    /// How many reconciles have been running for over a minute.
+    pub(crate) overdue: usize,
+    pub(crate) waiting_groups: usize,
+    /// The waiting groups with the most keys.
+    pub(crate) groups: Vec<Group>,
     pub(crate) keys: Vec<Key>,
+}
+
+#[derive(Serialize)]
+pub(crate) struct Group {
+    /// `None` for the keys that have no group.
+    pub(crate) name: Option<String>,
+    pub(crate) waiting: usize,
+    pub(crate) running: usize,
+    /// Whether it gets fewer workers, because its reconciles fail or are slow.
+    pub(crate) limited: bool,
 }
 
 #[derive(Clone, Copy, Default, Serialize)]
@@ -93,7 +117,48 @@ pub(crate) struct Counts {
 }
 
 #[derive(Serialize)]
-pub(super) struct Found {
+pub(super) struct Resources {
+    pub(super) now: Time,
+    /// These count every resource, whatever was searched for.
+    pub(super) kinds: Vec<KindSummary>,
+    pub(super) total: usize,
+    pub(super) resources: Vec<Resource>,
+}
+
+#[derive(Serialize)]
+pub(super) struct KindSummary {
+    pub(super) kind: String,
+    pub(super) counts: BTreeMap<ResourceState, usize>,
+}
+
+/// The gravest comes first.
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub(super) enum ResourceState {
+    NotReady,
+    Deleting,
+    Progressing,
+    Pending,
+    Paused,
+    Ready,
+}
+
+#[derive(Serialize)]
+#[serde(rename_all = "camelCase")]
+pub(super) struct Resource {
+    pub(super) name: String,
+    pub(super) controller: String,
+    pub(super) state: ResourceState,
+    pub(super) reason: Option<String>,
+    pub(super) message: Option<String>,
+    pub(super) since: Option<Timestamp>,
+    pub(super) failing_keys: usize,
+    /// One of those keys.
+    pub(super) failing: Option<Key>,
+}
+
+#[derive(Serialize)]
+pub(super) struct Keys {
     pub(super) now: Time,
     pub(super) total: usize,
     pub(super) keys: Vec<Key>,
@@ -106,6 +171,8 @@ pub(crate) struct Key {
     #[serde(flatten)]
     pub(crate) state: State,
     pub(crate) failures: u32,
+    /// The resources that it works for.
+    pub(crate) resources: Vec<String>,
     /// The newest first.
     pub(crate) runs: Vec<Reconcile>,
 }
@@ -127,22 +194,16 @@ pub(crate) enum State {
 pub(crate) struct Reconcile {
     #[serde(serialize_with = "as_in_the_log")]
     pub(super) id: u32,
-    pub(super) started: Time,
+    pub(crate) started: Time,
     pub(super) cause: String,
     pub(super) wait_seconds: f64,
     pub(super) parked_seconds: f64,
     pub(super) seconds: f64,
     pub(super) write_count: u64,
+    pub(super) call_count: u64,
     pub(super) writes: Vec<Write>,
     #[serde(flatten)]
-    pub(crate) outcome: Outcome,
-}
-
-impl Reconcile {
-    /// The texts in which it names objects.
-    pub(crate) fn names(&self) -> impl Iterator<Item = &String> {
-        [&self.cause].into_iter().chain(self.writes.iter().map(|write| &write.object))
-    }
+    pub(super) outcome: Outcome,
 }
 
 fn as_in_the_log<S: Serializer>(id: &u32, serializer: S) -> Result<S::Ok, S::Error> {
@@ -160,6 +221,9 @@ pub(crate) enum Outcome {
 #[derive(Clone, Serialize)]
 pub(super) struct Write {
     pub(super) verb: &'static str,
+    /// Whether it is a call to another system than the API server.
+    #[serde(skip_serializing_if = "Not::not")]
+    pub(super) outside: bool,
     pub(super) object: String,
     pub(super) error: Option<String>,
 }

@@ -4,28 +4,35 @@ use std::{future::ready, sync::Arc};
 
 use axum::{
     Router,
-    extract::{RawQuery, Request, State},
+    extract::{self, Request, State},
     http::{HeaderValue, Method, StatusCode, header},
     middleware::{self, Next},
     response::{IntoResponse, Response},
     routing::get,
 };
-use percent_encoding::percent_decode_str;
 use serde::Serialize;
 
-use super::Inspector;
+use super::{
+    Inspector,
+    resources::ResourceFilter,
+    search::{KeyFilter, Query},
+};
 
 const SCRIPT: &str = "text/javascript; charset=utf-8";
-const FILES: [(&str, &str, &str); 9] = [
+const FILES: [(&str, &str, &str); 13] = [
     ("/", "text/html; charset=utf-8", include_str!("page/index.html")),
     ("/style.css", "text/css; charset=utf-8", include_str!("page/style.css")),
     ("/icon.svg", "image/svg+xml", include_str!("page/icon.svg")),
     ("/api.js", SCRIPT, include_str!("page/api.js")),
     ("/dom.js", SCRIPT, include_str!("page/dom.js")),
     ("/format.js", SCRIPT, include_str!("page/format.js")),
+    ("/health.js", SCRIPT, include_str!("page/health.js")),
     ("/keys.js", SCRIPT, include_str!("page/keys.js")),
+    ("/list.js", SCRIPT, include_str!("page/list.js")),
     ("/main.js", SCRIPT, include_str!("page/main.js")),
     ("/pipeline.js", SCRIPT, include_str!("page/pipeline.js")),
+    ("/resources.js", SCRIPT, include_str!("page/resources.js")),
+    ("/view.js", SCRIPT, include_str!("page/view.js")),
 ];
 
 const HEADERS: [(&str, &str); 5] = [
@@ -45,7 +52,10 @@ impl Inspector {
         let files = FILES.into_iter().fold(Router::new(), |router, (path, media_type, content)| {
             router.route(path, get(move || ready(([(header::CONTENT_TYPE, media_type)], content))))
         });
-        let routes = files.route("/api/pipeline", get(pipeline)).route("/api/keys", get(keys));
+        let routes = files
+            .route("/api/pipeline", get(pipeline))
+            .route("/api/resources", get(resources))
+            .route("/api/keys", get(keys));
         routes.layer(middleware::from_fn(guard)).with_state(Arc::new(self))
     }
 }
@@ -54,11 +64,12 @@ async fn pipeline(State(inspector): State<Arc<Inspector>>) -> Response {
     json(move || inspector.pipeline()).await
 }
 
-async fn keys(State(inspector): State<Arc<Inspector>>, RawQuery(query): RawQuery) -> Response {
-    let query = query.unwrap_or_default().replace('+', " ");
-    let wanted = query.split('&').find_map(|pair| pair.strip_prefix("search=")).unwrap_or_default();
-    let wanted = percent_decode_str(wanted).decode_utf8_lossy().into_owned();
-    json(move || inspector.search(wanted.trim())).await
+async fn resources(State(inspector): State<Arc<Inspector>>, query: extract::Query<Query<ResourceFilter>>) -> Response {
+    json(move || inspector.resources(&query)).await
+}
+
+async fn keys(State(inspector): State<Arc<Inspector>>, query: extract::Query<Query<KeyFilter>>) -> Response {
+    json(move || inspector.keys(&query)).await
 }
 
 /// A search reads every key, so it is kept off the threads that reconcile.

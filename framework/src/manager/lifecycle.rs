@@ -109,8 +109,8 @@ impl Manager {
         }
         if let Some((listener, controllers)) = self.inspect_listener.zip(environment.inspected) {
             let (asked, controllers) = (Arc::clone(startup), controllers.lock().clone());
-            let inspector =
-                Inspector { informers: informers.clone(), controllers, phase: Box::new(move || asked.phase()) };
+            let (resources, phase) = (environment.resources.into_inner(), Box::new(move || asked.phase()));
+            let inspector = Inspector { informers: informers.clone(), controllers, resources, phase };
             stages.servers.spawn("the inspector", listener.serve(inspector.routes(), stages.servers.stop_token()));
         }
         stages.events.spawn("the event recorder", event_sink.run(stages.events.stop_token()).map(Ok));

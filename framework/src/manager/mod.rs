@@ -53,7 +53,7 @@ use tokio_util::sync::CancellationToken;
 
 use crate::{
     client::{self, Client, Fence},
-    condition::Condition,
+    condition::{self, Condition, READY},
     controller::{self, Built, Environment},
     events::{self, Recorder},
     informer::{self, Factory, SharedInformer, Watch},
@@ -165,6 +165,7 @@ impl Manager {
             queue_metrics: workqueue::Metrics::new(&registry)?,
             signals: controller::Signals::default(),
             inspected: settings.inspect_address.map(|_| Default::default()),
+            resources: Default::default(),
             informers,
             registry,
         };
@@ -221,8 +222,11 @@ impl Manager {
         &self.environment.registry
     }
 
-    /// Counts the resources of `informer` in the metric `trimtab_resources`, by the [state](status::State) that their
-    /// `Ready` condition shows. `conditions` finds the conditions in a resource's status.
+    /// Lists the resources of `informer` in the inspector, and counts them in the metric `trimtab_resources`, by the
+    /// state that their `Ready` condition shows. `conditions` finds the conditions in a resource's status.
+    ///
+    /// `controller` is the name of the controller that reconciles them. One that is built with
+    /// [`reconcile_object`](controller::Controller::reconcile_object) needs no such call.
     ///
     /// # Errors
     /// If this controller's resources of this kind are counted already.
@@ -232,8 +236,8 @@ impl Manager {
         informer: &SharedInformer<K>,
         conditions: fn(&K) -> Option<&[Condition]>,
     ) -> prometheus::Result<()> {
-        let state_of = move |entry: &_| status::State::of(entry, conditions);
-        status::register(self.registry(), controller, informer.kind(), informer.store(), state_of)
+        let ready = move |resource: &K| condition::find(conditions(resource)?, READY).cloned();
+        self.environment.count(status::Resources::new(controller, informer.kind(), informer.store(), ready))
     }
 
     /// Records Kubernetes events in this name. Each controller's context has a recorder already.

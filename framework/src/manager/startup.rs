@@ -38,10 +38,15 @@ impl Startup {
         *self.phase.lock() = phase;
     }
 
-    /// How far the manager has come and, while the caches sync, what they lack.
+    /// How far the manager has come, and what keeps its controllers from working.
     pub(super) fn phase(&self) -> (Phase, Option<String>) {
         let phase = *self.phase.lock();
-        (phase, self.check().err().filter(|_| phase == Phase::Syncing))
+        let obstacle = match phase {
+            Phase::Syncing => self.check().err(),
+            Phase::Running if !self.client.may_write() => Some("this replica cannot renew its Lease".into()),
+            _ => None,
+        };
+        (phase, obstacle)
     }
 
     /// One request before any informer starts. A wrong address or password then gives one message and not one for

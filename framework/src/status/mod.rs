@@ -27,12 +27,13 @@
 mod health;
 mod merge;
 mod metrics;
+mod resources;
 mod writer;
 
 use crate::condition::Condition;
 pub use health::{Health, NOT_OBSERVED, with_unobserved_default};
-pub use metrics::State;
 pub(crate) use metrics::register;
+pub(crate) use resources::{Resource, Resources, State};
 pub(crate) use writer::LastWrites;
 pub use writer::{StatusUpdate, Written};
 

@@ -34,9 +34,9 @@ pub(super) struct Groups<K> {
 #[derive(Default)]
 pub(super) struct Group {
     keys: usize,
-    processing: usize,
+    pub(super) processing: usize,
     /// The first quick success after this time ends the mark.
-    troubled_until: Option<Instant>,
+    pub(super) troubled_until: Option<Instant>,
 }
 
 impl<K> Groups<K> {
@@ -46,6 +46,10 @@ impl<K> Groups<K> {
 
     pub(super) fn is_enabled(&self) -> bool {
         self.group_by.is_some()
+    }
+
+    pub(super) fn name_of<'a>(&self, key: &'a K) -> Option<&'a str> {
+        self.group_by?(key)
     }
 
     /// Counts a key that has got an entry.

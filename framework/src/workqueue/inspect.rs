@@ -1,7 +1,8 @@
 //! What a queue tells the inspector. It is all read on request, so add, get and done keep no record for it.
 
-use std::hash::Hash;
+use std::{cmp::Reverse, hash::Hash};
 
+use foldhash::HashMap;
 use tokio::time::Instant;
 
 use super::WorkQueue;
@@ -14,6 +15,15 @@ pub(crate) struct Sample<K> {
     pub(crate) delays: usize,
     /// The first of the retries, of the queued keys, and of the delays.
     pub(crate) keys: Vec<K>,
+}
+
+/// A group that has queued keys.
+pub(crate) struct WaitingGroup {
+    /// `None` for the keys that have no group.
+    pub(crate) name: Option<String>,
+    pub(crate) waiting: usize,
+    pub(crate) processing: usize,
+    pub(crate) is_troubled: bool,
 }
 
 /// The reconcile that a key has ahead.
@@ -50,6 +60,28 @@ impl<K: Hash + Eq + Clone + 'static, C: Clone> WorkQueue<K, C> {
                 delays: timers.delays.by_slot.len(),
                 keys: slots.map(|slot| state.entries[slot].key.clone()).collect(),
             }
+        })
+    }
+
+    /// How many groups have queued keys, and up to `limit` of those with the most.
+    pub(crate) fn waiting_groups(&self, limit: usize) -> (usize, Vec<WaitingGroup>) {
+        self.shared.look(|state| {
+            let mut sizes = HashMap::default();
+            for (group, len, slot) in state.queue.lanes() {
+                sizes.entry(group).or_insert((0, slot)).0 += len;
+            }
+            let mut sizes = Vec::from_iter(sizes);
+            sizes.sort_unstable_by_key(|(group, (len, _))| (Reverse(*len), *group));
+            let largest = sizes.iter().take(limit).map(|&(id, (waiting, slot))| {
+                let group = id.and_then(|id| state.groups.known.get(&id));
+                WaitingGroup {
+                    name: state.groups.name_of(&state.entries[slot].key).map(String::from),
+                    waiting,
+                    processing: group.map_or(0, |group| group.processing),
+                    is_troubled: group.is_some_and(|group| group.troubled_until.is_some()),
+                }
+            });
+            (sizes.len(), largest.collect())
         })
     }
 

@@ -77,6 +77,11 @@ impl Priorities {
         self.levels.iter().map(|(priority, level)| (*priority, level.len()))
     }
 
+    /// The [lanes](RoundRobin::lanes) of all priorities, so a group can come more than once.
+    pub(super) fn lanes(&self) -> impl Iterator<Item = (GroupId, usize, Slot)> {
+        self.levels.values().flat_map(RoundRobin::lanes)
+    }
+
     /// The keys, from the highest priority down.
     pub(super) fn iter(&self) -> impl Iterator<Item = Slot> {
         self.levels.values().rev().flat_map(RoundRobin::iter)

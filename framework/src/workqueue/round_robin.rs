@@ -63,6 +63,11 @@ impl RoundRobin {
         }
     }
 
+    /// Each group's number of keys, and the first of them.
+    pub(super) fn lanes(&self) -> impl Iterator<Item = (GroupId, usize, Slot)> {
+        self.lanes.iter().filter_map(|(group, lane)| Some((*group, lane.len(), lane.front()?.1)))
+    }
+
     /// The keys, group by group.
     pub(super) fn iter(&self) -> impl Iterator<Item = Slot> {
         self.turns.iter().flat_map(|group| &self.lanes[group]).map(|(_, slot)| *slot)

@@ -123,6 +123,9 @@ impl<'a, K: Object> Converge<'a, K> {
         is_cached: bool,
     ) -> Result<Result<Option<Arc<K>>, Failure>, Error> {
         let Some(write) = write.as_deref() else { return Ok(Ok(existing)) };
+        for (resource, _) in &write.resources {
+            self.api.client().works_for(resource.kind(), &resource.key());
+        }
         if let Some(failure) = self.must_wait(write) {
             return Ok(Err(failure));
         }

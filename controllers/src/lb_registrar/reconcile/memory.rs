@@ -7,7 +7,7 @@ use tokio::time::Instant;
 use trimtab::backoff::Exponential;
 
 use crate::lb_registrar::oci::{Balancer, Member, Update};
-use crate::lb_registrar::plan::problem::Problem;
+use crate::lb_registrar::plan::problem::{Problem, Reason};
 
 /// For what usually passes: a busy balancer, a stale etag, a lost connection.
 const QUICK: Exponential = Exponential::new(Duration::from_millis(500), Duration::from_secs(30));
@@ -75,6 +75,14 @@ impl SetMemory {
     pub(crate) fn rejected(&mut self, problem: Problem, had_instances: bool) {
         self.without_instances = had_instances;
         if had_instances { self.new_failure = Some(problem.message) } else { self.fail(problem) }
+    }
+
+    /// What fails this reconcile: a new failure, or else the one whose backoff has not ended.
+    pub(super) fn take_failure(&mut self) -> Option<String> {
+        let is_backing_off = self.not_before.is_some_and(|time| time > Instant::now());
+        let is_failure = |problem: &&Problem| matches!(problem.reason, Reason::ReadFailed | Reason::WriteFailed);
+        let earlier = self.problem.as_ref().filter(is_failure).filter(|_| is_backing_off);
+        self.new_failure.take().or_else(|| earlier.map(|problem| problem.message.clone()))
     }
 
     pub(super) fn in_sync(&mut self, digest: u64) {

@@ -1,6 +1,7 @@
 //! One pass over a balancer: the change under way, each of its sets, then each of its registrars' status.
 
 pub(super) mod access;
+mod calls;
 pub(super) mod memory;
 mod pending_update;
 mod set;
@@ -51,7 +52,7 @@ impl Reconciler<String> for RegistrarReconciler {
         };
         times.extend(memory.pending_update.as_ref().map(|pending_update| pending_update.due));
         let of_sets =
-            memory.sets.iter_mut().filter_map(|(name, set)| Some(format!("set {name}: {}", set.new_failure.take()?)));
+            memory.sets.iter_mut().filter_map(|(name, set)| Some(format!("set {name}: {}", set.take_failure()?)));
         let key_problems = accesses.iter().filter_map(|access| access.as_ref().err());
         let of_keys = key_problems.filter(|problem| problem.reason == Reason::KeyUnavailable);
         let failures: Vec<_> = of_sets.chain(of_keys.map(|problem| problem.message.clone())).collect();

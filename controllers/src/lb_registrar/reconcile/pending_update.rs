@@ -5,6 +5,7 @@ use std::time::Duration;
 use tokio::time::Instant;
 use trimtab::client::Client;
 
+use super::calls;
 use super::memory::{Memory, PendingUpdate, Stage};
 use crate::lb_registrar::oci::{Balancer, Remedy, Update, WorkState};
 use crate::lb_registrar::plan::problem::{Problem, Reason};
@@ -47,7 +48,8 @@ impl Memory {
             self.sets.entry(name.into()).or_default().not_before = Some(Instant::now() + SLOWEST_POLL);
             return false;
         }
-        let (answer, had_instances) = (balancer.put_set(&update).await, update.added_target_ids());
+        let (answer, had_instances) =
+            (calls::put_set(client, balancer, name, &update).await, update.added_target_ids());
         let (set, now) = (self.sets.entry(name.into()).or_default(), Instant::now());
         set.held = None;
         let (stage, due) = match answer {
@@ -99,36 +101,39 @@ impl Memory {
                 }
                 return;
             }
-            Stage::Untracked { was_accepted } => match pending_update.balancer.is_busy().await {
+            Stage::Untracked { was_accepted } => match calls::is_busy(client, &pending_update.balancer).await {
                 Ok(true) => None,
                 Err(error) if error.remedy() != Remedy::Report => error.retry_after(),
                 Ok(false) | Err(_) => return self.ended_unseen(&pending_update.set, *was_accepted),
             },
-            Stage::Accepted { work_request } => match pending_update.balancer.work_request(work_request).await {
-                Ok(WorkState::Running { retry_after }) => retry_after,
-                Ok(WorkState::Succeeded) => {
-                    self.seems_idle = true;
-                    self.sets.entry(pending_update.set).or_default().was_applied = true;
-                    return;
-                }
-                Ok(WorkState::Failed(text)) => {
-                    let problem = Problem::new(Reason::WriteFailed, format!("the work request failed: {text}"));
-                    return self
-                        .sets
-                        .entry(pending_update.set)
-                        .or_default()
-                        .rejected(problem, pending_update.had_instances);
-                }
-                Err(error) => {
-                    tracing::debug!(work_request, "cannot read the work request: {error}");
-                    // One that has expired, or that the IAM policy hides, will never be seen to end.
-                    if error.remedy() == Remedy::Report && matches!(pending_update.balancer.is_busy().await, Ok(false))
-                    {
-                        return self.ended_unseen(&pending_update.set, true);
+            Stage::Accepted { work_request } => {
+                match calls::work_request(client, &pending_update.balancer, work_request).await {
+                    Ok(WorkState::Running { retry_after }) => retry_after,
+                    Ok(WorkState::Succeeded) => {
+                        self.seems_idle = true;
+                        self.sets.entry(pending_update.set).or_default().was_applied = true;
+                        return;
                     }
-                    error.retry_after()
+                    Ok(WorkState::Failed(text)) => {
+                        let problem = Problem::new(Reason::WriteFailed, format!("the work request failed: {text}"));
+                        return self
+                            .sets
+                            .entry(pending_update.set)
+                            .or_default()
+                            .rejected(problem, pending_update.had_instances);
+                    }
+                    Err(error) => {
+                        tracing::debug!(work_request, "cannot read the work request: {error}");
+                        // One that has expired, or that the IAM policy hides, will never be seen to end.
+                        if error.remedy() == Remedy::Report
+                            && matches!(calls::is_busy(client, &pending_update.balancer).await, Ok(false))
+                        {
+                            return self.ended_unseen(&pending_update.set, true);
+                        }
+                        error.retry_after()
+                    }
                 }
-            },
+            }
         };
         let age = pending_update.since.elapsed();
         if age < DEADLINE {

@@ -7,9 +7,9 @@ use tokio::time::Instant;
 use trimtab::controller::Context;
 use trimtab::events::Reference;
 
-use super::RegistrarReconciler;
 use super::access::Access;
 use super::memory::{Memory, SetMemory};
+use super::{RegistrarReconciler, calls};
 use crate::lb_registrar::oci::{Backend, BackendSet, BalancerKind, Remedy};
 use crate::lb_registrar::plan::problem::{Problem, Reason};
 use crate::lb_registrar::plan::{self, Wanted, exclusion};
@@ -129,7 +129,7 @@ impl Turn<'_> {
         if let Some(time) = self.set().not_before.filter(|time| *time > Instant::now()) {
             return Err(self.until(time, "waiting to try again"));
         }
-        let answer = self.access.balancer.get_set(&self.target.set).await;
+        let answer = calls::get_set(&self.ctx.client(), &self.access.balancer, &self.target.set).await;
         let (registrar, name) = (self.registrar, &self.target.set);
         let memory = self.memory.sets.entry(name.clone()).or_default();
         let error = match answer {
@@ -175,7 +175,7 @@ impl Turn<'_> {
             return Err(self.retry("the set does not show the change yet"));
         }
         // A classic balancer may queue a second change where a network one rejects it.
-        if !self.memory.seems_idle && self.access.balancer.is_busy().await.unwrap_or(false) {
+        if !self.memory.seems_idle && calls::is_busy(&self.ctx.client(), &self.access.balancer).await.unwrap_or(false) {
             let (memory, why) = (self.set(), "the balancer is busy with another change");
             memory.not_before =
                 Some(Instant::now() + (waited / 4).clamp(Duration::from_secs(1), Duration::from_secs(30)));

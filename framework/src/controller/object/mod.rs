@@ -17,7 +17,7 @@ use crate::{
     informer::Event,
     object::{Entry, ObjectKey, Typed, Undecodable},
     rbac::{self, Rules, Verb},
-    status::{self, State, Status},
+    status::{self, Resources, Status},
 };
 pub use outcome::Outcome;
 use report::Report;
@@ -81,10 +81,9 @@ impl Controller {
             self = self.allow(rules.narrowed(&kind, &scope));
         }
         self.overtime = REPORT_TIME;
-        self.metrics = Some(Box::new(move |registry, primary| {
-            let Some(store) = primary.store::<K>() else { return Ok(()) };
+        self.resources = Some(Box::new(move |primary| {
             let ready = |object: &K| condition::find(&common_status(object).conditions, READY).cloned();
-            status::register(registry, &name, &kind, store, move |entry| State::by_ready(entry, ready))
+            Some(Resources::new(&name, &kind, primary.store::<K>()?, ready))
         }));
         let built = self.reconcile(Adapter { reconciler, object: PhantomData });
         Built { crd: Some(status::with_unobserved_default(crd)), ..built }

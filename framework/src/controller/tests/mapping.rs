@@ -152,7 +152,7 @@ async fn reconcile_can_queue_other_keys_and_each_knows_its_cause() {
     .await;
     assert_eq!(
         log.take().await,
-        ["1 at -100: ConfigMap dev/a listed", "2 at 5: another run", "3 at -100: another run"]
+        ["1 at -100: ConfigMap dev/a listed", "2 at 5: queued by 1", "3 at -100: queued by 1"]
     );
     pass(1).await;
     assert_eq!(log.take().await, ["4 at 0: timer"]);

@@ -11,11 +11,16 @@ export function duration(seconds) {
   if (seconds < 0.001) return `${Math.round(seconds * 1e6)} µs`;
   if (seconds < 1) return `${number(seconds * 1000)} ms`;
   if (seconds < 120) return `${number(seconds)} s`;
-  return seconds < 7200 ? `${number(seconds / 60)} min` : `${number(seconds / 3600)} h`;
+  if (seconds < 7200) return `${number(seconds / 60)} min`;
+  return seconds < 172_800 ? `${number(seconds / 3600)} h` : `${number(seconds / 86_400)} days`;
 }
 
 /** @type {(from: string, to: string) => number} */
 export const between = (from, to) => Math.max(0, Date.parse(to) - Date.parse(from)) / 1000;
 
-/** @param {string} time */
-export const clock = (time) => new Date(time).toLocaleTimeString("en", { hourCycle: "h23" });
+/** The time of day in the browser's zone, which it names. The date is given unless it is today's. @param {string} time */
+export function clock(time) {
+  const date = new Date(time);
+  const day = date.toDateString() === new Date().toDateString() ? "" : `${date.toLocaleDateString("en-CA")} `;
+  return day + date.toLocaleTimeString("en", { hourCycle: "h23", timeZoneName: "short" });
+}

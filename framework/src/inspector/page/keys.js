@@ -1,8 +1,14 @@
-// Keys: what each waits for, and how its runs went.
+// Keys: what each waits for, and how its reconciles went.
 
-/** @import { Controller, Found, Key, Run } from "./api.js" */
-import { badge, byId, el, show, table } from "./dom.js";
+/** @import { Key, Keys, Reconcile } from "./api.js" */
+/** @import { View } from "./view.js" */
+import { badge, byId, el, show } from "./dom.js";
 import { between, clock, duration, number, plural } from "./format.js";
+import { showCount } from "./list.js";
+import { exactly, filterOf, linkTo } from "./view.js";
+
+/** How many of a key's resources its card names. */
+const NAMED_RESOURCES = 5;
 
 /** Each state's name and tone. */
 export const STATES = {
@@ -15,14 +21,19 @@ export const STATES = {
   idle: ["idle", "plain"],
 };
 
-/** @param {Key} key */
-const stateBadge = ({ state }) => badge(STATES[state][0], STATES[state][1]);
+const { idle: _, ...ACTIVE_STATES } = STATES;
+export const FILTERS = {
+  trouble: "failing or held up",
+  all: "all",
+  failing: "failing",
+  ...Object.fromEntries(Object.entries(ACTIVE_STATES).map(([state, [name]]) => [state, name])),
+};
 
-/** A key that was cut short is found by its beginning. @param {Key} key */
-const link = ({ key }) => el("a.key", key, { href: `#${new URLSearchParams({ search: key.replace(/…$/, "") })}` });
+/** @param {Key} key */
+export const keyLink = ({ key }) => el("a.key", key, linkTo(exactly(key), "keys"));
 
 /** Why the key is where it is. @type {(key: Key, now: string) => string} */
-function explain(key, now) {
+export function explain(key, now) {
   const at = (/** @type {string} */ time) => `${clock(time)}, in ${duration(between(now, time))}`;
   switch (key.state) {
     case "running": {
@@ -36,81 +47,86 @@ function explain(key, now) {
     case "parked":
       return `Parked for ${duration(between(key.since, now))}, because ${key.reason}.`;
     case "backingOff": {
-      const retry = `Retry ${number(key.failures)}`;
+      const retry = `The next try, retry ${number(key.failures)},`;
       if (between(now, key.until) > 0) return `${retry} is at ${at(key.until)}.`;
-      return `${retry} is due, and held up by the limit on all retries together.`;
+      return `${retry} is due. It waits for the limit on all retries together.`;
     }
     case "scheduled":
-      return `A run asked for it to run at ${at(key.until)}.`;
+      return `The next reconcile is at ${at(key.until)}.`;
     case "givenUp":
-      return "Failed for good. Only a new event runs it again.";
+      return "It is not retried. Only a new event reconciles it again.";
     case "idle":
       return "";
   }
 }
 
-/** @param {Run} run */
-function resultBadge(run) {
-  if (run.result === "failed") return badge("failed", "bad");
-  return badge(run.result === "done" ? "done" : `again in ${duration(run.afterSeconds)}`, "good");
+/** @param {Reconcile} reconcile */
+function resultBadge(reconcile) {
+  if (reconcile.result === "failed") return badge("failed", "bad");
+  return badge(reconcile.result === "done" ? "done" : `again in ${duration(reconcile.afterSeconds)}`, "plain");
 }
 
-/** @param {Run} run */
-function runItem(run) {
+/** @param {Reconcile | undefined} reconcile */
+const errorOf = (reconcile) => (reconcile?.result === "failed" ? reconcile.error : null);
+
+/** @type {(reconcile: Reconcile, position: number, all: Reconcile[]) => Element} */
+function reconcileItem(reconcile, position, all) {
+  const { id, started, cause, parkedSeconds, waitSeconds, seconds, writeCount, callCount } = reconcile;
   const facts = [
-    run.parkedSeconds > 0 && `parked ${duration(run.parkedSeconds)}`,
-    `waited ${duration(run.waitSeconds)}`,
-    `took ${duration(run.seconds)}`,
-    plural(run.writeCount, "write"),
-    `run ${run.id}`,
+    parkedSeconds > 0 && `parked ${duration(parkedSeconds)}`,
+    `waited ${duration(waitSeconds)}`,
+    `took ${duration(seconds)}`,
+    plural(writeCount, "write"),
+    callCount > 0 && plural(callCount, "outside call"),
+    `run ${id}`,
   ];
-  /** The status is enough where the run's error repeats the rest. @param {string} error */
-  const brief = (error) => (run.result === "failed" && run.error.includes(error) ? error.split(": ")[0] : error);
-  const writes = run.writes.map(({ verb, object, error }) =>
+  const failure = errorOf(reconcile);
+  /** The status is enough where the reconcile's error repeats the rest. @param {string} error */
+  const brief = (error) => (failure?.includes(error) ? error.split(": ")[0] : error);
+  const writes = reconcile.writes.map(({ verb, object, error }) =>
     el("li", [el("b", `${verb} `), el("span", object), error !== null && el("span.refused", ` ${brief(error)}`)]),
   );
-  const unlisted = run.writeCount - writes.length;
+  const unlisted = writeCount + callCount - writes.length;
   if (writes.length > 0 && unlisted > 0) writes.push(el("li.dim", `and ${number(unlisted)} more`));
-  return el("li.run", [
-    el("time", clock(run.started), { datetime: run.started }),
-    el("div", [
-      el("p.headline", [el("span", run.cause), resultBadge(run)]),
-      el("p.dim", facts.flatMap((fact) => (fact ? fact.replaceAll(" ", "\u00a0") : [])).join(" · ")),
-      writes.length > 0 && el("ul.writes", writes),
-      run.result === "failed" && el("p.error", run.error),
-    ]),
-  ]);
+  const factsLine = facts.flatMap((fact) => (fact ? fact.replaceAll(" ", "\u00a0") : [])).join(" · ");
+  const content = [
+    el("p.headline", [el("span", [el("span", `${cause} `), el("span.dim", factsLine)]), resultBadge(reconcile)]),
+    writes.length > 0 && el("ul.writes", writes),
+    failure !== null &&
+      (failure === errorOf(all[position - 1]) ? el("p.dim", "The same error as above.") : el("p.error", failure)),
+  ];
+  return el("li.reconcile", [el("time", clock(started), { datetime: started }), el("div", content)], { "data-id": id });
 }
 
-/** @type {(found: Found, search: string) => void} */
-export function showKeys({ now, total, keys }, search) {
-  const some = keys.length < total ? ` The ${search ? "closest" : "latest"} ${keys.length} are shown.` : "";
-  const matching = `${plural(total, "key")} found.${total === 0 ? " A key shows once it is queued or has run." : ""}`;
-  show(byId("found"), (search ? matching : `${plural(total, "key")} with recent runs.`) + some);
-  const items = keys.map((key) => {
-    const why = explain(key, now);
-    return el("li.card", [
-      el("p.headline", [el("span", [link(key), el("span.dim", ` ${key.controller}`)]), stateBadge(key)]),
-      why !== "" && el("p.why", why),
-      key.runs.length > 0 && el("ol", key.runs.map(runItem)),
-    ]);
-  });
-  show(byId("keys"), items);
+/** @type {(key: Key, now: string) => Element} */
+function card(key, now) {
+  const named = key.resources.slice(0, NAMED_RESOURCES);
+  const more = key.resources.length - named.length;
+  const owners = named.flatMap((name, position) => [
+    el("span", position === 0 ? " for " : ", "),
+    el("a", name, linkTo(exactly(name), "resources")),
+  ]);
+  const context = [el("span", ` in ${key.controller}`), ...owners, more > 0 && el("span", ` and ${more} more`)];
+  const why = explain(key, now);
+  const content = [
+    el("p.headline", [el("span", [keyLink(key), el("span.dim", context)]), badge(...stateOf(key))]),
+    why !== "" && el("p.why", why),
+    key.runs.length > 0 && el("ol", key.runs.map(reconcileItem)),
+  ];
+  return el("li.card", content, { "data-id": `${key.controller} ${key.key}` });
 }
 
-/** @type {(controllers: Controller[], now: string) => void} */
-export function showQueues(controllers, now) {
-  const keys = controllers.flatMap((controller) => controller.keys);
-  const rows = keys.map((key) => {
-    const [last] = key.runs;
-    const why = [el("p", explain(key, now)), last?.result === "failed" && el("p.error", last.error)];
-    return [[link(key)], key.controller, [stateBadge(key)], why];
-  });
-  // A key that was given up and is queued again is in two counts.
-  const counts = controllers.flatMap(({ counts }) => Object.values({ ...counts, givenUp: 0 }));
-  const more = counts.reduce((sum, count) => sum + count, 0) - keys.filter((key) => key.state !== "givenUp").length;
-  show(byId("queues"), [
-    rows.length > 0 ? table(["Key", "Controller", "State", "Why"], rows) : el("p.dim", "Every queue is empty."),
-    more > 0 && el("p.dim", `And ${number(more)} more in the queues, which a search finds.`),
-  ]);
+/** A key that failed and has a timer before its retry must not look well. @type {(key: Key) => [string, string]} */
+function stateOf({ state, runs }) {
+  const [name, tone] = STATES[state];
+  return [name, errorOf(runs[0]) !== null && tone === "plain" ? "bad" : tone];
+}
+
+/** @type {(found: Keys, view: View) => void} */
+export function showKeys({ now, total, keys }, view) {
+  const isOverview = !view.search?.trim() && filterOf(view, "keys") === "trouble";
+  const none = isOverview ? "No key is failing or held up." : "No key matches.";
+  showCount("keys", view, { total, shown: keys.length, none });
+  const cards = keys.map((key) => card(key, now));
+  show(byId("keys"), cards);
 }

@@ -4,6 +4,7 @@
 import { badge, byId, el, show, table } from "./dom.js";
 import { between, duration, number, plural } from "./format.js";
 import { STATES } from "./keys.js";
+import { linkTo } from "./view.js";
 
 /** Its condition's name and tone. @type {(informer: Informer) => [string, string]} */
 function health({ synced, served, stale, problem, undecodable }) {
@@ -14,23 +15,37 @@ function health({ synced, served, stale, problem, undecodable }) {
   return undecodable > 0 ? [`${number(undecodable)} undecodable`, "warn"] : ["synced", "good"];
 }
 
-/** What tells it from the other informers of its kind. @type {(informer: Informer, all: Informer[]) => string} */
-function distinction({ kind, form, scope }, all) {
-  const sameKind = all.filter((other) => other.kind === kind);
-  if (sameKind.some((other) => other.form === form && other.scope !== scope)) return scope.replace(/^\w+=/, "");
-  return sameKind.length > 1 && form !== kind ? form : "";
+/** What it is for, and what it holds. @param {Informer} informer */
+function purpose({ purposes, form, scope }) {
+  return [purposes.join(", "), form, scope === "all" ? "" : scope].filter((part) => part).join(" · ");
 }
 
-/** @type {(informer: Informer, rate: number, all: Informer[]) => Element} */
-function source(informer, rate, all) {
+/** @type {(informer: Informer, rate: number) => Element} */
+function source(informer, rate) {
   const [condition, tone] = health(informer);
-  const note = tone !== "good" ? condition : distinction(informer, all);
-  const title = `${informer.resource}: ${informer.scope}, as ${informer.form}`;
+  const name = [
+    el("b", `${informer.kind} `),
+    tone !== "good" && badge(condition, tone),
+    el("span.dim", ` ${purpose(informer)}`),
+  ];
   return el(`li.source.${tone}`, [
-    el("span.name", [el("b", informer.kind), el("span.dim", ` ${note}`)], { title }),
+    el("span.name", name, { title: purpose(informer) }),
     el("span", number(informer.objects)),
     el(rate > 0 ? "span.rate.live" : "span.rate", `${number(rate)}/s`),
   ]);
+}
+
+/** The groups that wait for their turns in a fair queue. @param {Controller} controller */
+function waitingGroups({ groups, waitingGroups: total }) {
+  if (groups.every(({ name }) => name === null)) return false;
+  const items = groups.map(({ name, waiting, running, limited }) => {
+    const notes = [`${number(waiting)} waiting`, running > 0 && `${number(running)} running`, limited && "limited"];
+    const why = "Its reconciles fail or are slow, so it gets fewer workers";
+    const content = [el("b", name ?? "No group"), el("span", ` ${notes.filter((note) => note).join(", ")}`)];
+    return el(limited ? "li.warn" : "li", content, limited ? { title: why } : {});
+  });
+  const more = total > groups.length && el("li", `and ${number(total - groups.length)} more`);
+  return el("ul.groups", [el("li.dim", "Groups that take turns:"), ...items, more]);
 }
 
 /**
@@ -43,11 +58,12 @@ function lane(controller, rate, informers) {
   const states = /** @type {const} */ (["waiting", "backingOff", "parked", "scheduled"]);
   const figures = states.map((state) => {
     const [name, tone] = STATES[state];
-    return el(counts[state] > 0 ? `div.${tone}` : "div", [el("dt", name), el("dd", number(counts[state]))]);
+    const figure = [el("b", number(counts[state])), el("span", name)];
+    return counts[state] > 0 ? el(`a.${tone}`, figure, linkTo({ keys: state }, "keys")) : el("span", figure);
   });
   const totals = /** @type {const} */ (["adds", "runs", "writes", "failures"]).map((total) =>
     el("span", [
-      el("span", plural(controller[total], total.slice(0, -1))),
+      el("span", plural(controller[total], total === "runs" ? "reconcile" : total.slice(0, -1))),
       el(rate(total) > 0 ? "span.live" : "span", ` ${number(rate(total))}/s`),
     ]),
   );
@@ -56,11 +72,12 @@ function lane(controller, rate, informers) {
   return el("li.card.lane", [
     el("h4", [
       el("span", `${controller.name} `),
+      controller.failing > 0 && badge(`${number(controller.failing)} failing`, "bad"),
       counts.givenUp > 0 && badge(`${number(counts.givenUp)} given up`, "bad"),
     ]),
     el("p.fed.dim", `From ${[...kinds].join(", ")}`),
     el("div.stages", [
-      el("dl.queue", figures),
+      el("div.queue", figures),
       el(rate("runs") > 0 ? "span.arrow.live" : "span.arrow", "→", { "aria-hidden": "true" }),
       el("div.workers", [
         el("b", `${number(counts.running)} of ${number(workers)}`),
@@ -68,6 +85,7 @@ function lane(controller, rate, informers) {
         el("span.dim", "workers busy"),
       ]),
     ]),
+    waitingGroups(controller),
     el("p.totals.dim", totals),
   ]);
 }
@@ -103,9 +121,9 @@ function informerRow(informer) {
     ...undecodableKeys.map(({ key, reason }) => el("p.error", `${key}: ${reason}`)),
     unlisted > 0 && el("p.dim", `and ${number(unlisted)} more`),
   ];
-  const names = [el("b", informer.resource), el("p.dim", `${informer.scope}, as ${informer.form}`)];
+  const names = [el("b", informer.kind), el("span.dim", ` ${informer.resource}`), el("p.dim", purpose(informer))];
   const counts = [informer.objects, informer.events, informer.backlog, informer.relists].map(number);
-  return [names, condition, ...counts, `${duration(informer.silenceSeconds)} ago`];
+  return { id: informer.resource, cells: [names, condition, ...counts, `${duration(informer.silenceSeconds)} ago`] };
 }
 
 /** Rates are those since `before`. @type {(pipeline: Pipeline, before: Pipeline) => void} */
@@ -121,7 +139,7 @@ export function showPipeline({ now, informers, controllers }, before) {
     return rows.length > 0 ? rows.reduce((sum, row) => sum + row) / rows.length : controllers.length;
   });
   const order = [...informers.keys()].sort((a, b) => levels[a] - levels[b]);
-  const sources = order.map((at) => source(informers[at], rates[at], informers));
+  const sources = order.map((at) => source(informers[at], rates[at]));
   const lanes = controllers.map((controller, at) =>
     lane(controller, (total) => rate(controller[total], before.controllers[at]?.[total]), informers),
   );

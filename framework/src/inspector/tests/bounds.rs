@@ -2,6 +2,7 @@
 
 use std::{future::pending, time::Duration};
 
+use k8s_openapi::api::core::v1::ConfigMap;
 use serde_json::json;
 
 use super::Page;
@@ -9,34 +10,56 @@ use crate::{
     controller::{Action, Context, Controller, Error},
     informer::tests::{Script, object},
     inspector::{History, MAX_TEXT, report::Outcome},
-    object::ObjectKey,
+    object::{ObjectKey, Typed},
 };
 
 fn run(history: &History<u32>, key: u32, outcome: Outcome) {
     history.end(&key, &history.begin(&key, &"timer", Duration::ZERO), outcome);
 }
 
+fn remembered(history: &History<u32>) -> Vec<u32> {
+    let mut keys = Vec::new();
+    history.for_each(|record| keys.push(record.key));
+    keys.sort_unstable();
+    keys
+}
+
 #[test]
 fn key_that_ran_longest_ago_is_forgotten_first() {
     let history = History::with_limits(3, usize::MAX);
     [1, 2, 3, 1, 4].into_iter().for_each(|key| run(&history, key, Outcome::Done));
-    assert_eq!(history.latest(10), (3, vec![4, 1, 3]));
-    assert!(history.runs(&2, true).is_empty());
+    assert_eq!(remembered(&history), [1, 3, 4]);
 }
 
 #[test]
-fn key_that_failed_for_good_is_forgotten_last() {
+fn failing_keys_are_forgotten_last_and_count_until_they_succeed() {
     let history = History::with_limits(3, usize::MAX);
     run(&history, 0, Outcome::Failed { error: "stuck".into(), terminal: true });
-    (1..10).for_each(|key| run(&history, key, Outcome::Done));
-    assert_eq!(history.latest(10), (3, vec![9, 8, 0]));
+    run(&history, 1, Outcome::Failed { error: "down".into(), terminal: false });
+    (2..10).for_each(|key| run(&history, key, Outcome::Done));
+    assert_eq!((remembered(&history), history.failing()), (vec![0, 1, 9], 2));
+    run(&history, 1, Outcome::Done);
+    assert_eq!(history.failing(), 1);
+}
+
+#[test]
+fn key_keeps_the_last_100_resources_that_it_worked_for() {
+    let history = History::new();
+    for number in 0..150 {
+        let journal = history.begin(&0, &"timer", Duration::ZERO);
+        journal.works_for(&ConfigMap::api_kind(), &ObjectKey::namespaced("dev", &number.to_string()));
+        journal.works_for(&ConfigMap::api_kind(), &"dev/always".into());
+        history.end(&0, &journal, Outcome::Done);
+    }
+    let resources = history.of(&0, false).0;
+    assert_eq!((resources.len(), &*resources[1], &*resources[99]), (100, "ConfigMap/dev/always", "ConfigMap/dev/51"));
 }
 
 #[test]
 fn long_errors_leave_room_for_fewer_keys() {
     let history = History::with_limits(usize::MAX, 10_000);
     (0..100).for_each(|key| run(&history, key, Outcome::Failed { error: "e".repeat(1000), terminal: false }));
-    assert!(matches!(history.latest(1), (5..10, latest) if latest == [99]));
+    assert!(matches!(remembered(&history)[..], [91..=95, .., 99]));
 }
 
 #[tokio::test]

@@ -5,6 +5,8 @@ mod guard;
 mod keys;
 mod pipeline;
 mod rejections;
+mod resources;
+mod search;
 
 use std::{
     future::{Ready, ready},
@@ -43,7 +45,10 @@ impl Page {
     }
 
     async fn with(client: Client, settings: Settings, controller: Built) -> Self {
-        let mut manager = Manager::new(client, settings).unwrap();
+        Self::serving(Manager::new(client, settings).unwrap(), controller).await
+    }
+
+    async fn serving(mut manager: Manager, controller: Built) -> Self {
         let address = manager.inspect_address().unwrap();
         manager.add(controller);
         start(manager);
@@ -74,6 +79,11 @@ impl Page {
     async fn key(&self, search: &str, pointer: &str, wanted: impl Into<Value>) -> Value {
         self.until(&format!("/api/keys?search={search}"), &format!("/keys/0{pointer}"), wanted).await["keys"][0].take()
     }
+}
+
+/// One field of each item of a list.
+fn column(list: &Value, field: &str) -> Value {
+    list.as_array().unwrap().iter().map(|item| item[field].clone()).collect()
 }
 
 fn done(_: ObjectKey, _: Context) -> Ready<Result<Action, Error>> {

@@ -4,13 +4,14 @@ use serde_json::json;
 
 use super::{Page, done, settings};
 use crate::{
-    controller::Controller,
+    controller::{Context, Controller},
     informer::{
         Watch,
         tests::{Script, client, object, undecodable},
     },
     leader,
     manager::Settings,
+    object::ObjectKey,
     wire::WatchEvent,
 };
 
@@ -42,6 +43,23 @@ async fn informer_is_listed_once_with_its_counts_and_some_undecodable_keys() {
     assert_eq!(informer["undecodableKeys"].as_array().unwrap().len(), 5);
     assert_eq!(informer["undecodableKeys"][0]["reason"], "it does not fit");
     assert_eq!(json!([pipeline["phase"], pipeline["controllers"][0]["informers"]]), json!(["running", [0]]));
+    assert_eq!(json!([informer["purposes"], informer["form"]]), json!([["reconciled by test"], "whole objects"]));
+}
+
+#[tokio::test]
+async fn groups_that_wait_are_named_with_the_largest_first() {
+    let (informer, _script) = Script::synced(&["busy/a", "busy/b", "busy/c", "busy/d", "quiet/a"]).await;
+    let controller = Controller::<ObjectKey>::named("test")
+        .on_event(&informer, |event, keys| {
+            let key = event.key();
+            keys.add_at(key.clone(), i32::from(key.as_str() == "busy/a") - i32::from(key.as_str() == "busy/d"));
+        })
+        .reconcile(|_: ObjectKey, _: Context| std::future::pending());
+    let pipeline = Page::of(controller).await.until("/api/pipeline", "/controllers/0/groups/0/running", 1).await;
+    let busy = json!({"name": "busy", "waiting": 3, "running": 1, "limited": false});
+    let quiet = json!({"name": "quiet", "waiting": 1, "running": 0, "limited": false});
+    assert_eq!(pipeline["controllers"][0]["groups"], json!([busy, quiet]));
+    assert_eq!(pipeline["controllers"][0]["waitingGroups"], 2);
 }
 
 #[tokio::test]

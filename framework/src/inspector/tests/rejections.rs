@@ -90,3 +90,25 @@ fn values_that_libraries_and_failed_lists_quote_are_withheld() {
     let shown = of_readers(&format!("{denied}\ncannot watch b: the API server answered 500: cannot convert {VALUE}"));
     assert!(shown.starts_with(denied) && shown.contains("500") && !shown.contains(VALUE), "{shown}");
 }
+
+#[test]
+fn rejection_that_a_status_holds_without_an_introduction_is_withheld() {
+    for (message, kept) in [
+        (
+            "qat/a: secrets \"a\" is forbidden: ValidatingAdmissionPolicy 'p' with binding 'b' denied request: hunter2",
+            "qat/a: secrets \"a\" is forbidden: ValidatingAdmissionPolicy 'p' with binding 'b'",
+        ),
+        ("pods is forbidden: exceeded quota: q, requested: hunter2", "pods is forbidden: exceeded quota: q"),
+        ("secrets \"a\" is forbidden: policy 'p' denied request: hunter2", "secrets \"a\" is forbidden"),
+        ("Secret \"a\" is invalid: data[k]: Invalid value: \"hunter2\"", "Secret \"a\" is invalid: field data[k]"),
+        ("n1: admission webhook \"w\" denied the request: hunter2", "n1: admission webhook \"w\""),
+        ("Internal error occurred: hunter2", "Internal error occurred"),
+        (
+            "Secret in version \"v1\" cannot be handled as a Secret: hunter2",
+            "Secret in version \"v1\" cannot be handled as",
+        ),
+    ] {
+        assert_eq!(withhold(message, &[]), format!("{kept} (the rest is withheld)"));
+    }
+    assert_eq!(withhold("the spec is invalid: no bucket", &[]), "the spec is invalid: no bucket");
+}

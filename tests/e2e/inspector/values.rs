@@ -1,8 +1,7 @@
-//! The inspector against a real control plane, and its page in headless Chromium.
+//! What the inspector must not do: listen on the network, show a value, or take text for markup.
 
 use std::future::ready;
 use std::net::SocketAddr;
-use std::process::{Command, Stdio};
 
 use k8s_openapi::api::core::v1::{ConfigMap, Secret};
 use serde_json::json;
@@ -12,7 +11,9 @@ use trimtab::controller::{Action, Context, Controller, Error};
 use trimtab::informer::Watch;
 use trimtab::manager::{Manager, Settings};
 use trimtab::testenv::{Port, eventually};
-use trimtab_harness::{Cluster, Launch, Process, skip_without};
+use trimtab_harness::{Cluster, Launch};
+
+use super::browser::Browser;
 
 const VALUE: &str = "correct-horse-battery";
 const MARKUP: &str = "<img src=x onerror=alert(1)><b id=injected>";
@@ -46,33 +47,12 @@ fn copy<K: serde::de::DeserializeOwned>(value: &str) -> K {
     serde_json::from_value(json!({"metadata": {"namespace": "strict", "name": "login"}, "data": {"k": value}})).unwrap()
 }
 
-/// Waits until a search gives `text`, and returns the whole reply.
-async fn found(inspector: SocketAddr, search: &str, text: &str) -> String {
+/// Waits until a request gives `text`, and returns the whole reply.
+async fn found(inspector: SocketAddr, path: &str, text: &str) -> String {
     let agent = ureq::Agent::config_builder().proxy(None).build().new_agent();
-    let url = format!("http://{inspector}/api/keys?search={search}");
+    let url = format!("http://{inspector}/api/{path}");
     let get = || agent.get(&url).call().ok()?.into_body().read_to_string().ok();
     eventually(&format!("{text} at {url}"), || ready(get().filter(|reply| reply.contains(text)))).await
-}
-
-/// The page as it is after its scripts have run, or `None` without Chromium.
-async fn rendered(url: &str) -> Option<String> {
-    let works = |name: &&str| {
-        Command::new(name).arg("--version").stderr(Stdio::null()).output().is_ok_and(|output| output.status.success())
-    };
-    let Some(chromium) = ["chromium", "chromium-browser"].into_iter().find(works) else {
-        skip_without("chromium");
-        return None;
-    };
-    let (profile, mut command) = (tempfile::tempdir().unwrap(), Command::new(chromium));
-    command.args(["--headless", "--disable-gpu", "--disable-quic", "--no-first-run", "--disable-sync"]);
-    command.args(["--disable-background-networking", "--disable-component-update", "--no-proxy-server"]);
-    command.arg("--host-resolver-rules=MAP * ~NOTFOUND, EXCLUDE 127.0.0.1");
-    // As root it does not start otherwise.
-    command.args(rustix::process::geteuid().is_root().then_some("--no-sandbox"));
-    command.arg(format!("--user-data-dir={}", profile.path().display()));
-    let browser = Process::spawn(command.args(["--virtual-time-budget=2500", "--dump-dom", url]));
-    assert!(browser.exited().await.success());
-    Some(browser.stdout())
 }
 
 #[tokio::test]
@@ -104,8 +84,10 @@ async fn page_shows_why_keys_are_stuck_with_markup_as_text_and_no_value() {
     let kind = <trimtab_controllers::sync::ConfigMapCopy as trimtab::Typed>::api_kind();
     (sync["apiVersion"], sync["kind"]) = (kind.api_version().into(), kind.kind().into());
     cluster.apply(&sync.to_string()).await;
-    let reply = found(port.address(), "ConfigMap/strict/login", "no-weak-passwords").await;
-    assert!(!reply.contains(VALUE) && !reply.contains("too weak"), "{reply}");
+    for path in ["keys?search=ConfigMap/strict/login", "resources"] {
+        let reply = found(port.address(), path, "no-weak-passwords").await;
+        assert!(!reply.contains(VALUE) && !reply.contains("too weak"), "{reply}");
+    }
 
     // A controller of somebody else's, which passes rejections on as they are and has markup in its keys.
     let mut settings = Settings::default();
@@ -124,21 +106,17 @@ async fn page_shows_why_keys_are_stuck_with_markup_as_text_and_no_value() {
     }));
     let (inspector, stop) = (manager.inspect_address().unwrap(), CancellationToken::new());
     let running = tokio::spawn(manager.run(stop.clone()));
-    let mut told = found(inspector, "img", "cannot use").await;
+    let mut told = found(inspector, "keys?search=img", "cannot use").await;
     for key in ["configmap", "secret"] {
-        told += &found(inspector, key, "ValidatingAdmissionPolicy 'no-weak-passwords'").await;
+        told += &found(inspector, &format!("keys?search={key}"), "ValidatingAdmissionPolicy 'no-weak-passwords'").await;
     }
 
-    if let Some(page) = rendered(&format!("http://{inspector}/#search=job")).await {
-        let text = MARKUP.replace('<', "&lt;").replace('>', "&gt;");
-        let (key, error) = (format!(">job {text}</a>"), format!(">cannot use {text}</p>"));
-        for part in
-            [&*key, &*error, "3 keys found", ">Running<", ">copier <", ">1 given up<", "no-weak-passwords", "<path "]
-        {
-            assert!(page.contains(part), "no {part} in:\n{page}");
-        }
-        assert!(!page.contains("<img src=\"x\"") && !page.contains("id=\"injected\""), "{page}");
-        told += &page;
+    if let Some(browser) = Browser::open(&format!("http://{inspector}/#search=job")) {
+        browser.sees("#keys", &format!("job {MARKUP}")).await;
+        browser.sees("#keys", &format!("cannot use {MARKUP}")).await;
+        browser.sees("#keys", "no-weak-passwords").await;
+        assert_eq!(browser.evaluate("document.querySelectorAll('main img, #injected').length"), 0);
+        told += browser.evaluate("document.documentElement.outerHTML").as_str().unwrap();
     }
     for value in [VALUE, "c2VjcmV0LWJ5dGVz", "secret-bytes"] {
         assert!(!told.contains(value), "{told}");
