@@ -20,11 +20,11 @@ pub(crate) const APPROVE: &str = "trimtab.dev/approve-generation";
 pub(crate) const REMOVAL_HELD: &str = "RemovalHeld";
 pub(crate) const TOO_MANY_MATCHES: &str = "TooManyMatches";
 
-/// What becomes of a copy or an item that is no longer wanted.
+/// What happens to a copy, label, annotation or taint that is no longer wanted.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 #[non_exhaustive]
 pub enum DeletionPolicy {
-    /// A copy is deleted, and an item gets its earlier value back.
+    /// A copy is deleted. A label, annotation or taint gets its earlier value back.
     #[default]
     Delete,
     /// It stays as it is, and is no longer managed.

@@ -58,31 +58,35 @@ macro_rules! sync_kinds {
         #[serde(rename_all = "camelCase")]
         #[schemars(extend("x-kubernetes-preserve-unknown-fields" = true, "x-kubernetes-validations" = sync_rules($field)))]
         pub struct $SyncSpec {
-            /// The namespace to copy from. Defaults to this object's own.
+            /// The namespace to copy from. Default: this resource's own namespace. Unless this resource is in one of
+            /// the operator's admin namespaces, a source in another namespace must allow the copy with the annotation
+            /// trimtab.dev/share-with. A Secret needs that even in the same namespace.
             #[serde(skip_serializing_if = "Option::is_none")]
             #[schemars(length(max = 63), regex(pattern = NAMESPACE))]
             pub source_namespace: Option<String>,
-            /// The name of the one source. Give either this or a selector.
+            /// The name of a single object to copy. Set either this or the label selector for sources, but not both.
             #[serde(skip_serializing_if = "Option::is_none")]
             #[schemars(length(max = 253), regex(pattern = NAME))]
             pub $name: Option<String>,
-            /// A namespace to copy to.
+            /// A namespace to copy to. Copies go to every namespace that is named, or that namespaceSelector or
+            /// namespacePatterns matches. At least one destination is required.
             #[serde(skip_serializing_if = "Option::is_none")]
             #[schemars(length(max = 63), regex(pattern = NAMESPACE))]
             pub destination_namespace: Option<String>,
-            /// More namespaces to copy to, by exact name.
+            /// A list of namespaces to copy to, by exact name.
             #[serde(default, skip_serializing_if = "Vec::is_empty")]
             #[schemars(length(max = MAX_NAMESPACES), inner(length(max = 63), regex(pattern = NAMESPACE)))]
             pub destination_namespaces: Vec<String>,
-            /// The name of the copies, if not the source's. Needs a source that is given by name.
+            /// The name of the copies. Default: the source's name. It can be set only if the source is given by name.
             #[serde(skip_serializing_if = "Option::is_none")]
             #[schemars(length(max = 253), regex(pattern = NAME))]
             pub destination_name: Option<String>,
-            /// Copies only the sources with these labels.
+            /// A label selector for the objects to copy from the source namespace.
             #[serde(skip_serializing_if = "Option::is_none")]
             pub $selector: Option<LabelSelector>,
             $(
-            /// Values that replace the source's in the copies, by key. A key that a source lacks is not added.
+            /// Keys that get another value in the copies than they have in the source. If a source lacks a key, it is
+            /// not added to the copies.
             #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
             #[schemars(extend("maxProperties" = MAX_KEY_PATTERNS))]
             pub $overrides: BTreeMap<String, String>,
@@ -124,19 +128,21 @@ macro_rules! sync_kinds {
             /// The namespace to copy from.
             #[schemars(length(max = 63), regex(pattern = NAMESPACE))]
             pub source_namespace: String,
-            /// A namespace to copy to.
+            /// A namespace to copy to. Copies go to every namespace that is named, or that namespaceSelector or
+            /// namespacePatterns matches. At least one destination is required.
             #[serde(skip_serializing_if = "Option::is_none")]
             #[schemars(length(max = 63), regex(pattern = NAMESPACE))]
             pub target_namespace: Option<String>,
-            /// More namespaces to copy to, by exact name.
+            /// A list of namespaces to copy to, by exact name.
             #[serde(default, skip_serializing_if = "Vec::is_empty")]
             #[schemars(length(max = MAX_NAMESPACES), inner(length(max = 63), regex(pattern = NAMESPACE)))]
             pub target_namespaces: Vec<String>,
-            /// Copies only the sources with these labels.
+            /// A label selector for the objects to copy from the source namespace.
             #[serde(skip_serializing_if = "Option::is_none")]
             pub $selector: Option<LabelSelector>,
             $(
-            /// Values that replace the source's in the copies, by key. A key that a source lacks is not added.
+            /// Keys that get another value in the copies than they have in the source. If a source lacks a key, it is
+            /// not added to the copies.
             #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
             #[schemars(extend("maxProperties" = MAX_KEY_PATTERNS))]
             pub $overrides: BTreeMap<String, String>,
@@ -212,15 +218,17 @@ pub(super) struct Written {
     pub unknown: UnknownFields,
 }
 
-/// What a trusted sync does about an object that is at a target and is no copy.
+/// Whether to take over an object that already exists where a copy belongs. Never (the default) reports a Conflict.
+/// IfIdentical takes it over if it has the same keys and values as the copy. Always takes it over and overwrites it. It
+/// has an effect only in a cluster-scoped sync, or one in a namespace that the operator's --admin-namespaces lists.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 pub enum AdoptExisting {
-    /// It reports a conflict.
+    /// Leaves the object alone, and reports a conflict.
     #[default]
     Never,
-    /// It makes that object the copy if it has exactly the copy's keys and values.
+    /// Makes the object the copy if it has exactly the copy's keys and values.
     IfIdentical,
-    /// It makes that object the copy, and overwrites its content.
+    /// Makes the object the copy, and overwrites its content.
     Always,
 }
 
@@ -229,67 +237,79 @@ pub enum AdoptExisting {
 #[serde(rename_all = "camelCase")]
 #[non_exhaustive]
 pub struct SyncOptions {
-    /// Also copies to the namespaces with these labels. {} matches all but kube-system, kube-public and kube-node-lease.
+    /// A label selector for namespaces to copy to. It never matches kube-system, kube-public or kube-node-lease. An
+    /// empty selector, {}, matches all other namespaces.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub namespace_selector: Option<LabelSelector>,
-    /// Also copies to the namespaces whose whole name matches one of these globs, such as team-*. A glob never matches
-    /// kube-system, kube-public or kube-node-lease.
+    /// Globs for namespaces to copy to, such as team-*. * stands for any characters and ? for one, and the whole name
+    /// must match. A glob never matches kube-system, kube-public or kube-node-lease.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     #[schemars(length(max = MAX_NAMESPACE_PATTERNS), inner(length(max = 63), regex(pattern = GLOB)))]
     pub namespace_patterns: Vec<String>,
-    /// Namespaces never to copy to, by exact name.
+    /// Namespaces that never get a copy, by exact name, even if another field names or matches them.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     #[schemars(length(max = MAX_NAMESPACES), inner(length(max = 63), regex(pattern = NAMESPACE)))]
     pub exclude_namespaces: Vec<String>,
-    /// Copies only these keys. One that a source lacks is reported.
+    /// The data keys to copy. Default: all. If a source lacks one, the rest are copied and Ready is False with the
+    /// reason KeyMissing.
     #[serde(skip_serializing_if = "Option::is_none")]
     #[schemars(length(min = 1, max = MAX_KEY_PATTERNS), inner(length(max = 253), regex(pattern = DATA_KEY)))]
     pub keys: Option<Vec<String>>,
-    /// Keys not to copy, by exact name.
+    /// Data keys to leave out of the copies, by exact name.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     #[schemars(length(max = MAX_KEY_PATTERNS), inner(length(max = 253), regex(pattern = DATA_KEY)))]
     pub exclude_keys: Vec<String>,
-    /// Labels not to copy: exact keys, or prefixes that end in *.
+    /// Labels to leave out of the copies. Each entry is an exact key, or a prefix followed by *, such as example.com/*.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     #[schemars(length(max = MAX_KEY_PATTERNS), inner(length(max = 318), regex(pattern = KEY_OR_PREFIX)))]
     pub exclude_labels: Vec<String>,
-    /// Annotations not to copy: exact keys, or prefixes that end in *.
+    /// Annotations to leave out of the copies. Each entry is an exact key, or a prefix followed by *, such as
+    /// example.com/*.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     #[schemars(length(max = MAX_KEY_PATTERNS), inner(length(max = 318), regex(pattern = KEY_OR_PREFIX)))]
     pub exclude_annotations: Vec<String>,
-    /// What becomes of a copy that is no longer wanted: Delete removes it, Retain leaves it for a successor.
+    /// What happens to a copy that is no longer wanted, as when its source or this resource is deleted. Delete (the
+    /// default) deletes it. Retain keeps it but stops updating it, and a later sync of the same source can take it
+    /// over.
     #[serde(default)]
     pub deletion_policy: DeletionPolicy,
-    /// Whether a trusted sync takes over an object that is at a target and is no copy: Never, which is the default,
-    /// IfIdentical or Always.
+    /// Whether to take over an object that already exists where a copy belongs: Never (the default), IfIdentical or
+    /// Always.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub adopt_existing: Option<AdoptExisting>,
-    /// Writes and removes nothing, except for copies whose consent is withdrawn.
+    /// If true, no copy is created, updated or removed. Copies are still removed if this resource is deleted, or if a
+    /// source or destination withdraws its consent.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub paused: Option<bool>,
-    /// The most copies that one edit may remove: a count, or a percentage of the sync's copies.
+    /// The maximum number of copies that one edit of the spec may remove: a count, or a percentage of the existing
+    /// copies, such as 10%. An edit that exceeds it removes nothing until you approve it with the annotation
+    /// trimtab.dev/approve-generation. Default: no limit, but an edit that matches nothing always needs approval.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub max_removals: Option<Limit>,
-    /// The most destination namespaces: a count, or a percentage of all. Past it, no new namespace gets a copy.
+    /// The maximum number of namespaces to copy to: a count, or a percentage of all namespaces, such as 10%. If more
+    /// match, no new namespace gets a copy until you approve that with the annotation trimtab.dev/approve-generation.
+    /// Default: no limit.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub max_matched: Option<Limit>,
 }
 
-/// How far the cluster agrees with the spec.
+/// The observed state of the copies. A target is the namespace and name where one copy belongs.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "camelCase")]
 #[non_exhaustive]
 pub struct SyncStatus {
-    /// The generation that this status describes.
+    /// The generation that this status describes. It is -1 until the controller has evaluated the resource.
     #[serde(default)]
     pub observed_generation: i64,
     /// When a copy was last written or removed, or this generation first became Ready.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub last_sync_time: Option<Time>,
-    /// The namespace from which the copies came, as NAME/UID. If it is replaced, they wait for their sources.
+    /// The source namespace, as NAME/UID. If that namespace is deleted and created again, the copies are kept until
+    /// their sources return.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub copied_from: Option<String>,
-    /// A hash of the last spec that passed the brake. An edit that returns to that spec is never held.
+    /// A hash of the last spec that passed the check against accidental removals. An edit that returns to that spec
+    /// needs no approval.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub accepted_spec: Option<String>,
     /// The number of objects that are copied.
@@ -298,19 +318,19 @@ pub struct SyncStatus {
     /// The number of copies that there should be.
     #[serde(default)]
     pub targets: i64,
-    /// The number of targets that hold an exact copy.
+    /// The number of targets that have an up-to-date copy.
     #[serde(default)]
     pub in_sync: i64,
-    /// The number of targets that hold someone else's object.
+    /// The number of targets where an object exists that is not this resource's copy.
     #[serde(default)]
     pub conflicted: i64,
     /// The number of copies that could not be written or removed.
     #[serde(default)]
     pub failed: i64,
-    /// The ten gravest problems, sorted by namespace and name.
+    /// The ten most serious problems, sorted by namespace and name.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub problems: Vec<Problem>,
-    /// The condition Ready.
+    /// The condition Ready, and Reconciling or Stalled while they are true.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     #[schemars(extend("x-kubernetes-list-type" = "map", "x-kubernetes-list-map-keys" = ["type"]))]
     pub conditions: Vec<Condition>,
@@ -320,9 +340,9 @@ pub struct SyncStatus {
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize, JsonSchema)]
 #[non_exhaustive]
 pub struct Problem {
-    /// The namespace concerned. Empty if the spec is at fault.
+    /// The namespace that has the problem. Empty if the problem concerns the whole resource.
     pub namespace: String,
-    /// The source or the target concerned. Empty if the whole namespace is.
+    /// The name of the source or copy that has the problem. Empty if the problem concerns the whole namespace.
     pub name: String,
     /// One of the reasons of the condition Ready.
     pub reason: String,

@@ -16,7 +16,7 @@ use crate::brake::{DeletionPolicy, Limit};
 
 const LABEL_VALUE: &str = "^([A-Za-z0-9]([-A-Za-z0-9_.]*[A-Za-z0-9])?)?$";
 
-/// What to keep on which Nodes.
+/// The labels, annotations and taints to keep, and the Nodes to keep them on.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema, CustomResource)]
 #[kube(
     crates(kube_core = "::kube_core"),
@@ -41,10 +41,12 @@ const LABEL_VALUE: &str = "^([A-Za-z0-9]([-A-Za-z0-9_.]*[A-Za-z0-9])?)?$";
 #[serde(default, rename_all = "camelCase")]
 #[schemars(extend("x-kubernetes-preserve-unknown-fields" = true))]
 pub struct NodeConfigSpec {
-    /// Which Nodes. Without a selector: all, the control plane's too.
+    /// The Nodes that this config applies to. Without a selector, it applies to all Nodes, including the control plane.
+    /// A Node must match every entry. An entry KEY: PATTERN is short for the same entry under nodeSelector.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub selector: Option<NodeSelector>,
-    /// Taints to keep. A taint is identified by its key and effect together.
+    /// Taints to keep on the matching Nodes. A taint is identified by its key and effect together. The effects
+    /// NoSchedule and NoExecute require a selector.
     #[serde(skip_serializing_if = "Vec::is_empty")]
     #[schemars(extend("x-kubernetes-list-type" = "map", "x-kubernetes-list-map-keys" = ["key", "effect"]))]
     pub taints: Vec<Taint>,
@@ -56,7 +58,7 @@ pub struct NodeConfigSpec {
     pub(super) unknown: UnknownFields,
 }
 
-/// What to keep on which Namespaces.
+/// The labels and annotations to keep, and the Namespaces to keep them on.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema, CustomResource)]
 #[kube(
     crates(kube_core = "::kube_core"),
@@ -81,7 +83,9 @@ pub struct NodeConfigSpec {
 #[serde(default, rename_all = "camelCase")]
 #[schemars(extend("x-kubernetes-preserve-unknown-fields" = true))]
 pub struct NamespaceConfigSpec {
-    /// Which Namespaces. Without a selector: all, kube-system too.
+    /// The Namespaces that this config applies to. Without a selector, it applies to all Namespaces, including
+    /// kube-system. A Namespace must match every entry. An entry KEY: PATTERN is short for the same entry under
+    /// namespaceSelector.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub selector: Option<NamespaceSelector>,
     /// Must be empty: a Namespace has no taints. Use a NodeConfig.
@@ -103,35 +107,43 @@ pub(super) const NO_TAINTS: &str = "a Namespace has no taints; put them in a Nod
 #[serde(rename_all = "camelCase")]
 #[non_exhaustive]
 pub struct CommonSpec {
-    /// Labels to keep. An empty value is a value: to delete a label, use removeLabels.
+    /// Labels to keep on the matching objects. "" sets an empty value. To delete a label, use removeLabels.
     #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
     #[schemars(schema_with = "label_map")]
     pub labels: BTreeMap<String, String>,
-    /// Annotations to keep.
+    /// Annotations to keep on the matching objects. "" sets an empty value. To delete an annotation, use
+    /// removeAnnotations.
     #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
     pub annotations: BTreeMap<String, String>,
-    /// Keys of labels to keep absent.
+    /// The keys of labels to remove from the matching objects. They are removed again if they come back.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub remove_labels: Vec<String>,
-    /// Keys of annotations to keep absent.
+    /// The keys of annotations to remove from the matching objects. They are removed again if they come back.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub remove_annotations: Vec<String>,
-    /// Where configs want different values, the highest priority wins, then the config that holds the item, and then
-    /// the oldest. 0 by default.
+    /// Decides between configs that want different values for a label, annotation or taint. The highest priority wins.
+    /// At equal priority, the config that has already set the value wins, and then the oldest. Default: 0.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub priority: Option<i64>,
-    /// Applies, repairs and releases nothing, but keeps status.matched current.
+    /// If true, the config changes nothing, and what it has already set stays until it is deleted. status.matched is
+    /// still updated, so you can preview a selector.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub paused: Option<bool>,
-    /// What becomes of an item that is no longer wanted: Delete (the default) restores its earlier value, and Retain
+    /// What happens to a label, annotation or taint that is no longer wanted, as when the config is deleted or an
+    /// object stops matching. Delete (the default) restores its earlier value, or removes it if it had none. Retain
     /// leaves it as it is.
     #[serde(skip_serializing_if = "Option::is_none")]
     #[schemars(with = "Option<String>", regex(pattern = "^(Delete|Retain)$"))]
     pub deletion_policy: Option<DeletionPolicy>,
-    /// The most targets that one edit may take items from: a count, or a percentage of those that the config holds.
+    /// The maximum number of objects that may lose labels, annotations or taints through one edit of the spec: a count,
+    /// or a percentage of the objects that the config manages, such as 10%. An edit that exceeds it removes nothing
+    /// until you approve it with the annotation trimtab.dev/approve-generation. Default: no limit, but an edit that
+    /// matches nothing always needs approval.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub max_removals: Option<Limit>,
-    /// The most targets that may match: a count, or a percentage of all. Past it, no new target is changed.
+    /// The maximum number of objects that the selector may match: a count, or a percentage of all Nodes or Namespaces,
+    /// such as 10%. If more match, the config is applied to no new object until you approve that with the annotation
+    /// trimtab.dev/approve-generation. Default: no limit.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub max_matched: Option<Limit>,
 }
@@ -139,13 +151,15 @@ pub struct CommonSpec {
 // The selectors' values are nullable in the schema so that we can reject a null. The server would drop that entry,
 // and the selector would match more.
 
-/// All forms given must hold. Any other entry is read as if it stood under nodeSelector.
+/// Selects Nodes. A Node must match every entry. An entry KEY: PATTERN is short for the same entry under nodeSelector.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "camelCase")]
 #[schemars(extend("x-kubernetes-preserve-unknown-fields" = true))]
 #[non_exhaustive]
 pub struct NodeSelector {
-    /// From a label's key to a regular expression for its value. Without an anchor, it must match the whole value.
+    /// Maps a label's key to a regular expression (RE2) for its value, such as ^prod$. "" matches any value. If a
+    /// pattern has no anchor and matches only part of a value, that object is left as it is, and the config reports
+    /// AmbiguousPattern.
     #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
     #[schemars(with = "BTreeMap<String, Option<String>>")]
     pub node_selector: BTreeMap<String, String>,
@@ -154,13 +168,16 @@ pub struct NodeSelector {
     pub common: CommonSelector,
 }
 
-/// All forms given must hold. Any other entry is read as if it stood under namespaceSelector.
+/// Selects Namespaces. A Namespace must match every entry. An entry KEY: PATTERN is short for the same entry under
+/// namespaceSelector.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "camelCase")]
 #[schemars(extend("x-kubernetes-preserve-unknown-fields" = true))]
 #[non_exhaustive]
 pub struct NamespaceSelector {
-    /// From a label's key to a regular expression for its value. Without an anchor, it must match the whole value.
+    /// Maps a label's key to a regular expression (RE2) for its value, such as ^prod$. "" matches any value. If a
+    /// pattern has no anchor and matches only part of a value, that object is left as it is, and the config reports
+    /// AmbiguousPattern.
     #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
     #[schemars(with = "BTreeMap<String, Option<String>>")]
     pub namespace_selector: BTreeMap<String, String>,
@@ -173,11 +190,11 @@ pub struct NamespaceSelector {
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "camelCase")]
 pub struct CommonSelector {
-    /// Labels that a target must have, with exactly these values.
+    /// Labels that an object must have, with exactly these values.
     #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
     #[schemars(with = "BTreeMap<String, Option<String>>")]
     pub match_labels: BTreeMap<String, String>,
-    /// Further exact conditions on a target's labels.
+    /// Conditions on an object's labels, as in any label selector. Values are compared exactly.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub match_expressions: Vec<Requirement>,
     #[serde(flatten)]
@@ -190,16 +207,16 @@ pub struct CommonSelector {
 #[serde(rename_all = "camelCase")]
 #[schemars(extend("x-kubernetes-preserve-unknown-fields" = true))]
 pub struct Taint {
-    /// The key.
+    /// The taint's key.
     pub key: String,
-    /// The value, if any.
+    /// The taint's value, if any.
     #[serde(skip_serializing_if = "Option::is_none")]
     #[schemars(length(max = 63), regex(pattern = LABEL_VALUE))]
     pub value: Option<String>,
     /// NoSchedule, PreferNoSchedule or NoExecute. NoExecute evicts running pods.
     #[schemars(extend("enum" = EFFECTS))]
     pub effect: String,
-    /// Ignored.
+    /// Ignored. The controller sets the time itself when it adds a NoExecute taint.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub time_added: Option<Time>,
     #[serde(flatten)]
@@ -213,12 +230,12 @@ pub(super) const EFFECTS: [&str; 3] = ["NoSchedule", "PreferNoSchedule", NO_EXEC
 /// The type of the condition that factotum has too.
 pub(super) const APPLIED: &str = "Applied";
 
-/// How far a config has come.
+/// The observed state of the config.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "camelCase")]
 #[non_exhaustive]
 pub struct ConfigStatus {
-    /// The generation that this status is about.
+    /// The generation that this status describes. It is -1 until the controller has evaluated the config.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub observed_generation: Option<i64>,
     /// The labels of the last valid spec.
@@ -227,34 +244,37 @@ pub struct ConfigStatus {
     /// The annotations of the last valid spec.
     #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
     pub applied_annotations: BTreeMap<String, String>,
-    /// The priority with which the config keeps its items while it is paused or invalid.
+    /// The priority that another config must exceed to override this one while it is paused or invalid.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub applied_priority: Option<i64>,
-    /// A hash of the last spec that passed the brake. An edit that returns to that spec is never held.
+    /// A hash of the last spec that passed the check against accidental removals. An edit that returns to that spec
+    /// needs no approval.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub accepted_spec: Option<String>,
-    /// The number of targets that the selector matches.
+    /// The number of objects that the selector matches.
     #[serde(default)]
     pub matched: i64,
-    /// The number of those that have every item.
+    /// The number of matching objects that are as the spec asks.
     #[serde(default)]
     pub in_sync: i64,
-    /// The number of targets where another config, or a Package, decides an item otherwise.
+    /// The number of objects on which another config or a Package overrides a label, annotation or taint of this
+    /// config.
     #[serde(default)]
     pub conflicted: i64,
-    /// The number of targets that reject the write.
+    /// The number of objects that could not be updated.
     #[serde(default)]
     pub failed: i64,
-    /// At most 10 of the problems.
+    /// The ten most serious problems, sorted by the name of the Node or Namespace.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub problems: Vec<Problem>,
-    /// Applied and Ready. They are True together, and Ready has the finer reason.
+    /// The conditions Ready and Applied, and Reconciling or Stalled while they are true. Applied always has the same
+    /// status as Ready, but Ready gives the more specific reason.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     #[schemars(extend("x-kubernetes-list-type" = "map", "x-kubernetes-list-map-keys" = ["type"]))]
     pub conditions: Vec<Condition>,
 }
 
-/// How far a NodeConfig has come.
+/// The observed state of the NodeConfig.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "camelCase")]
 #[non_exhaustive]
@@ -262,7 +282,7 @@ pub struct NodeConfigStatus {
     /// The taints of the last valid spec.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub applied_taints: Vec<Taint>,
-    /// The patterns of the last valid spec.
+    /// The regular expressions in the selector of the last valid spec.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub applied_selector: Option<AppliedSelector>,
     /// The fields that both kinds have.
@@ -275,16 +295,16 @@ pub struct NodeConfigStatus {
 #[serde(rename_all = "camelCase")]
 #[non_exhaustive]
 pub struct AppliedSelector {
-    /// From a label's key to a regular expression.
+    /// Maps a label's key to a regular expression for its value.
     #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
     pub node_selector: BTreeMap<String, String>,
 }
 
-/// Something that keeps one target from being as the config wants.
+/// A problem with applying the config to one Node or Namespace.
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize, JsonSchema)]
 #[non_exhaustive]
 pub struct Problem {
-    /// The Node or Namespace.
+    /// The name of the Node or Namespace.
     pub target: String,
     /// The key of the label, annotation or taint.
     pub key: String,
