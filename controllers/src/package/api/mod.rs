@@ -24,7 +24,7 @@ pub use self::mesh_mode::{MeshMode, UnknownMeshMode};
 use self::name::{LONG_NAME, MAX_NAME};
 use self::network::{Network, Unchecked};
 
-/// What an application needs from the cluster.
+/// The traffic that an application needs, the hosts that lead to it, and the metrics to scrape from it.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema, CustomResource)]
 #[kube(
     crates(kube_core = "::kube_core"),
@@ -58,16 +58,19 @@ pub struct PackageSpec {
     #[serde(skip_serializing_if = "Option::is_none")]
     #[schemars(with = "Option<Network>")]
     pub network: Option<Value>,
-    /// Not acted on, except that no traffic is let in to the pods of an enableAuthserviceSelector.
+    /// Single sign-on clients, accepted for compatibility with UDS Core. No client is created and no login is provided.
+    /// So a rule, route or monitor that could reach the pods of an enableAuthserviceSelector is withheld: it generates
+    /// no policy, and the Package is Degraded.
     #[serde(skip_serializing_if = "Option::is_none")]
     #[schemars(with = "Option<Unchecked>")]
     pub sso: Option<Value>,
-    /// A list of what Prometheus may scrape. An entry needs portName, selector and targetPort. It may have
-    /// podSelector, path, kind, description, authorization and fallbackScrapeProtocol.
+    /// A list of ports for Prometheus to scrape. Each entry generates a ServiceMonitor or a PodMonitor, and the
+    /// policies that let Prometheus in. An entry needs portName, selector and targetPort. It may have podSelector,
+    /// path, kind, description, authorization and fallbackScrapeProtocol.
     #[serde(skip_serializing_if = "Option::is_none")]
     #[schemars(with = "Option<Unchecked>")]
     pub monitor: Option<Value>,
-    /// Not acted on.
+    /// Ignored. It is accepted for compatibility with UDS Core.
     #[serde(skip_serializing_if = "Option::is_none")]
     #[schemars(with = "Option<Unchecked>")]
     pub ca_bundle: Option<Value>,
@@ -76,7 +79,8 @@ pub struct PackageSpec {
     pub(crate) unknown: BTreeMap<String, Value>,
 }
 
-/// Where a Package is in its life.
+/// The state of the Package: Pending, Ready, Degraded, Retrying, Failed, Removing or RemovalFailed. Degraded means that
+/// a rule or route is withheld and the rest is in force. The message of the Ready condition gives the cause.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 #[non_exhaustive]
 pub enum Phase {
@@ -90,7 +94,7 @@ pub enum Phase {
     Retrying,
     /// The spec is invalid, or five attempts in a row failed.
     Failed,
-    /// The Package is deleted, and its namespace is being restored.
+    /// The Package is being deleted, and its namespace's labels are being restored.
     Removing,
     /// The namespace could not be restored yet.
     RemovalFailed,
@@ -111,7 +115,7 @@ impl Phase {
     }
 }
 
-/// How far the cluster agrees with the spec.
+/// The observed state of the Package.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(default, rename_all = "camelCase")]
 #[non_exhaustive]
@@ -119,14 +123,15 @@ pub struct PackageStatus {
     /// Pending, Ready, Degraded, Retrying, Failed, Removing or RemovalFailed.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub phase: Option<Phase>,
-    /// The generation that this status describes.
+    /// The last generation that became Ready, Degraded or Failed. It is -1 until one has.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub observed_generation: Option<i64>,
-    /// Ready, and FullyApplied, which is False while notActedOn has entries.
+    /// Ready is True in the phase Ready. FullyApplied is True while the spec is valid and notActedOn is empty.
+    /// Reconciling and Stalled are present only while they are True.
     #[serde(skip_serializing_if = "Vec::is_empty")]
     #[schemars(extend("x-kubernetes-list-type" = "map", "x-kubernetes-list-map-keys" = ["type"]))]
     pub conditions: Vec<Condition>,
-    /// The host names that are routed, in the order of expose. At most 100 are listed.
+    /// The host names that are routed, in the order of spec.network.expose. At most 100 are listed.
     #[serde(skip_serializing_if = "Vec::is_empty")]
     pub endpoints: Vec<String>,
     /// The number of generated NetworkPolicies.
@@ -136,9 +141,10 @@ pub struct PackageStatus {
     /// The namespace's mode: sidecar or ambient.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub mesh_mode: Option<MeshMode>,
-    /// The number of attempts that have failed in a row, while Retrying.
+    /// How many times in a row a write has been rejected. It is 0 outside the phase Retrying.
     pub retry_attempt: i64,
-    /// What the spec asks for and does not get. At most 50 entries are listed.
+    /// The parts of the spec that are ignored or withheld, and any pods that still need a restart. At most 50 entries
+    /// are listed.
     #[serde(skip_serializing_if = "Vec::is_empty")]
     pub not_acted_on: Vec<NotActedOn>,
     /// The names of the generated ServiceMonitors and PodMonitors. At most 100 are listed.
@@ -147,14 +153,14 @@ pub struct PackageStatus {
     /// The last valid spec, as JSON. It stays in force while the spec is invalid.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub last_valid_spec: Option<String>,
-    /// Always empty.
+    /// Always empty. The field exists for compatibility with UDS Core.
     #[serde(skip_serializing_if = "Vec::is_empty")]
     pub sso_clients: Vec<String>,
-    /// Always empty.
+    /// Always empty. The field exists for compatibility with UDS Core.
     #[serde(skip_serializing_if = "Vec::is_empty")]
     #[schemars(with = "Vec<AuthserviceClient>")]
     pub authservice_clients: Vec<Value>,
-    /// Always empty.
+    /// Always empty. The field exists for compatibility with UDS Core.
     #[serde(skip_serializing_if = "Vec::is_empty")]
     pub probes: Vec<String>,
 }
@@ -164,9 +170,9 @@ pub struct PackageStatus {
 #[schemars(rename_all = "camelCase")]
 #[expect(dead_code, reason = "only its schema is used: older versions of UDS Core wrote strings here")]
 struct AuthserviceClient {
-    /// Its name.
+    /// The client's name.
     client_id: Option<String>,
-    /// The pods behind it.
+    /// The labels of the pods that the client protects.
     selector: Option<BTreeMap<String, String>>,
 }
 
@@ -174,11 +180,12 @@ struct AuthserviceClient {
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize, JsonSchema)]
 #[non_exhaustive]
 pub struct NotActedOn {
-    /// Its path in the Package.
+    /// The path of the field, such as `spec.network.serviceMesh`.
     pub field: String,
-    /// Why, and what follows from that.
+    /// Why the field is not acted on, and what happens instead.
     pub reason: String,
-    /// Whether a rule or route is withheld, which makes the Package Degraded.
+    /// True if a rule or route is withheld: it generates no policy, so its traffic stays closed and the Package is
+    /// Degraded.
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     pub withheld: bool,
 }

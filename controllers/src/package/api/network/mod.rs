@@ -27,13 +27,14 @@ pub(crate) type Map = BTreeMap<String, Option<String>>;
 #[serde(rename_all = "camelCase")]
 #[schemars(extend("x-kubernetes-preserve-unknown-fields" = true, "x-kubernetes-validations" = cel(NETWORK)))]
 pub(crate) struct Network {
-    /// Hosts to route from a gateway to Services of this namespace.
+    /// Host names to route from an Istio gateway to Services of this namespace.
     #[schemars(length(max = 1024))]
     pub expose: Option<Vec<Expose>>,
-    /// Traffic to allow. Nothing else is, not even within the namespace, apart from DNS and the mesh's own.
+    /// The traffic to allow. All other traffic is denied, even within the namespace, except for DNS, the mesh's own
+    /// traffic, and what expose and monitor need.
     #[schemars(length(max = 1024))]
     pub allow: Option<Vec<Allow>>,
-    /// How the namespace joins the mesh.
+    /// How the namespace joins the Istio mesh.
     pub service_mesh: Option<ServiceMesh>,
     #[serde(flatten)]
     #[schemars(skip)]
@@ -43,7 +44,8 @@ pub(crate) struct Network {
 #[derive(Debug, Deserialize, JsonSchema)]
 #[schemars(extend("x-kubernetes-preserve-unknown-fields" = true))]
 pub(crate) struct ServiceMesh {
-    /// sidecar or ambient. By default the mode that the namespace is in, or else the operator's --mesh-mode.
+    /// Either sidecar or ambient. Default: the mode that the namespace is in, or else the operator's --mesh-mode.
+    /// Entering or leaving sidecar mode restarts the namespace's pods.
     #[schemars(with = "Option<String>", length(max = 16), regex(pattern = "^(sidecar|ambient)$"))]
     pub mode: Option<MeshMode>,
     #[serde(flatten)]
@@ -51,47 +53,49 @@ pub(crate) struct ServiceMesh {
     pub unknown: UnknownFields,
 }
 
-/// A host and where it leads.
+/// A host name on a gateway, and the Service that it is routed to.
 #[derive(Debug, Deserialize, JsonSchema)]
 #[serde(rename_all = "camelCase")]
 #[schemars(extend("x-kubernetes-preserve-unknown-fields" = true, "x-kubernetes-validations" = cel(EXPOSE)))]
 pub(crate) struct Expose {
-    /// What goes in front of the domain. "." is the domain itself.
+    /// The name in front of the domain: with the domain uds.dev, "shop" gives shop.uds.dev. "." means the domain
+    /// itself. Required.
     #[schemars(length(max = 253))]
     pub host: Option<String>,
-    /// tenant (the default), admin, passthrough, or the name of a gateway of your own.
+    /// The gateway: tenant (the default), admin, passthrough, or the name of a gateway of your own.
     #[schemars(length(max = 48))]
     pub gateway: Option<String>,
-    /// The domain of a gateway of your own.
+    /// The domain of a gateway of your own. Default: the operator's --admin-domain if the gateway's name contains
+    /// "admin", and otherwise its --domain.
     #[schemars(length(max = 253))]
     pub domain: Option<String>,
-    /// The Service to route to.
+    /// The Service of this namespace to route to. Required unless advancedHTTP has a redirect or a directResponse.
     #[schemars(length(max = 253))]
     pub service: Option<String>,
-    /// The Service's port.
+    /// The port of the Service.
     pub port: Option<Port>,
-    /// The pods' port, if it is not the Service's.
+    /// The port of the pods. Default: the same as port.
     pub target_port: Option<Port>,
-    /// The labels of the pods behind the Service. {} is every pod.
+    /// The labels of the pods behind the Service, which the gateway may then reach. {} selects every pod.
     pub selector: Option<Map>,
-    /// Names the VirtualService.
+    /// Becomes part of the VirtualService's name.
     #[schemars(length(max = 4096))]
     pub description: Option<String>,
-    /// HTTP (the default) or UDP. An entry with UDP is not acted on.
+    /// HTTP (the default) or UDP. UDP cannot be routed, so such an entry generates nothing and the Package is Degraded.
     #[schemars(with = "Option<String>", length(max = 16), regex(pattern = "^(HTTP|UDP)$"))]
     pub protocol: Option<ExposedProtocol>,
     /// Parts of an Istio HTTP route, which are copied into the VirtualService.
     #[serde(rename = "advancedHTTP")]
     #[schemars(with = "Option<http::RouteSchema>")]
     pub advanced_http: Option<serde_json::Map<String, Value>>,
-    /// Not acted on.
+    /// Ignored. It is accepted for compatibility with UDS Core.
     #[schemars(with = "Option<Unchecked>", extend("type" = "object"))]
     pub uptime: Option<Value>,
-    /// Not acted on.
+    /// Ignored. It is accepted for compatibility with UDS Core.
     pub annotations: Option<Map>,
-    /// The old spelling of selector.
+    /// The deprecated name of selector. If both are set, selector is used.
     pub pod_labels: Option<Map>,
-    /// The old spelling of advancedHTTP.match.
+    /// The deprecated name of advancedHTTP.match. If both are set, this field is used.
     #[schemars(with = "Option<http::MatchSchema>")]
     pub r#match: Option<Value>,
     #[serde(flatten)]
@@ -118,55 +122,63 @@ impl Expose {
     }
 }
 
-/// Traffic between pods of this namespace and one kind of remote.
+/// Allows traffic between pods of this namespace and a remote, which is the other end of the connection. Give exactly
+/// one remote: remoteGenerated, remoteCidr, or remoteNamespace and/or remoteSelector.
 #[derive(Debug, Deserialize, JsonSchema)]
 #[serde(rename_all = "camelCase")]
 #[schemars(extend("x-kubernetes-preserve-unknown-fields" = true, "x-kubernetes-validations" = cel(ALLOW)))]
 pub(crate) struct Allow {
-    /// Ingress or Egress.
+    /// Ingress for connections to this namespace's pods, or Egress for connections from them.
     pub direction: Direction,
-    /// The labels of the pods in this namespace. By default, all pods.
+    /// The labels of the pods in this namespace that the rule applies to. Default: all pods.
     pub selector: Option<Map>,
-    /// The remote pods' namespace. "" and "*" are every namespace. With only remoteSelector, it is this one.
+    /// The namespace of the remote pods. "" and "*" mean every namespace. If only remoteSelector is set, the namespace
+    /// is the Package's own.
     #[schemars(length(max = 63))]
     pub remote_namespace: Option<String>,
-    /// The labels of the remote pods.
+    /// The labels of the remote pods. Default: all pods of remoteNamespace.
     pub remote_selector: Option<Map>,
-    /// KubeAPI, KubeNodes, IntraNamespace, CloudMetadata, or Anywhere, which leaves out CloudMetadata.
+    /// A predefined remote: KubeAPI (the API server), KubeNodes (every Node), IntraNamespace (every pod of this
+    /// namespace), CloudMetadata (the cloud's metadata service), or Anywhere (everything except CloudMetadata).
     #[schemars(
         with = "Option<String>",
         length(max = 16),
         regex(pattern = "^(KubeAPI|KubeNodes|IntraNamespace|CloudMetadata|Anywhere)$")
     )]
     pub remote_generated: Option<GeneratedRemote>,
-    /// A range of IPv4 or IPv6 addresses.
+    /// A range of IPv4 or IPv6 addresses, such as 10.0.0.0/8.
     #[schemars(length(max = 64))]
     pub remote_cidr: Option<String>,
-    /// A port. With neither this nor ports, every port is allowed.
+    /// A port to allow. If neither port nor ports lists one, every port is allowed.
     pub port: Option<Port>,
-    /// More ports.
+    /// A list of ports to allow, in addition to port.
     #[schemars(length(max = MAX_PORTS))]
     pub ports: Option<Vec<Port>>,
-    /// TCP or UDP. By default TCP, or every protocol for a rule without ports. With remoteHost, TLS or HTTP.
+    /// TCP or UDP. Default: TCP, or every protocol if the rule has no port and no remoteServiceAccount. TLS and HTTP
+    /// are accepted only with remoteHost.
     #[schemars(with = "Option<String>", length(max = 16), regex(pattern = "^(TCP|UDP|TLS|HTTP)$"))]
     pub remote_protocol: Option<RemoteProtocol>,
-    /// For Ingress: the service account that callers must run as.
+    /// For Ingress over TCP: the service account that callers must run as. It is in remoteNamespace, or in this
+    /// namespace if the rule names none. Istio checks it, so it protects only pods that are in the mesh. It is ignored
+    /// on an Egress rule.
     #[schemars(length(max = 253))]
     pub remote_service_account: Option<String>,
-    /// Names the policy.
+    /// Becomes part of the names of the rule's policies.
     #[schemars(length(max = 4096))]
     pub description: Option<String>,
-    /// More labels for the policy.
+    /// Extra labels for the rule's policies.
     pub labels: Option<Map>,
-    /// A rule with this is not acted on, and allows nothing.
+    /// Not supported, because a NetworkPolicy cannot name a host. A rule with this field allows nothing, and the
+    /// Package is Degraded. Use remoteCidr instead.
     #[schemars(length(max = 253))]
     pub remote_host: Option<String>,
-    /// A rule with this is withheld, since a NetworkPolicy cannot tell pods by their account.
+    /// Not supported, because a NetworkPolicy cannot select pods by their service account. A rule with this field
+    /// allows nothing, and the Package is Degraded. Use selector instead.
     #[schemars(length(max = 253))]
     pub service_account: Option<String>,
-    /// The old spelling of selector.
+    /// The deprecated name of selector. If both are set, this field is used.
     pub pod_labels: Option<Map>,
-    /// The old spelling of remoteSelector.
+    /// The deprecated name of remoteSelector. If both are set, this field is used.
     pub remote_pod_labels: Option<Map>,
     #[serde(flatten)]
     #[schemars(skip)]
