@@ -7,7 +7,7 @@ use crate::Cli;
 
 #[derive(clap::Args)]
 pub(crate) struct Args {
-    /// The shell that will read the script
+    /// The shell to print the script for
     shell: clap_complete::Shell,
 }
 

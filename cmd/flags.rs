@@ -12,7 +12,7 @@ use trimtab_controllers::package::{self, MeshMode};
 
 #[derive(clap::Args)]
 pub(crate) struct Controllers {
-    /// Which controllers, separated by commas; secret-sync runs only if it is named
+    /// The controllers to use, separated by commas; secret-sync is off unless you name it
     #[arg(long, env = "TRIMTAB_CONTROLLERS", value_name = "NAMES", value_delimiter = ',', default_value = by_default())]
     #[arg(value_parser = |name: &str| name.trim().parse::<ControllerName>())]
     controllers: Vec<ControllerName>,
@@ -32,31 +32,31 @@ fn by_default() -> &'static str {
 #[derive(clap::Args)]
 #[command(next_help_heading = "Packages")]
 pub(crate) struct PackageFlags {
-    /// The domain of exposed hosts
+    /// The domain of the hosts that Packages expose
     #[arg(long, env = "TRIMTAB_DOMAIN", value_name = "NAME", value_parser = domain, default_value = "uds.dev")]
     domain: String,
 
-    /// The domain on admin gateways [default: admin.<domain>]
+    /// The domain of hosts on admin gateways [default: admin.<domain>]
     #[arg(long, env = "TRIMTAB_ADMIN_DOMAIN", value_name = "NAME", value_parser = domain)]
     admin_domain: Option<String>,
 
-    /// The DNS domain of the cluster's Services, to which routes lead
+    /// The cluster's DNS domain, which routes use in the names of Services
     #[arg(long, env = "TRIMTAB_CLUSTER_DOMAIN", value_name = "NAME", default_value = "cluster.local", value_parser = domain)]
     cluster_domain: String,
 
-    /// The mesh's trust domain, with which AuthorizationPolicies name a caller's account
+    /// The mesh's trust domain, which AuthorizationPolicies use in the names of service accounts
     #[arg(long, env = "TRIMTAB_TRUST_DOMAIN", value_name = "NAME", default_value = "cluster.local", value_parser = domain)]
     trust_domain: String,
 
-    /// sidecar or ambient, for a namespace that is in neither mode and whose Package names none
+    /// sidecar or ambient; applies if a Package names no mode and its namespace is not in the mesh yet
     #[arg(long, env = "TRIMTAB_MESH_MODE", value_name = "MODE", default_value = "sidecar")]
     mesh_mode: MeshMode,
 
-    /// Ranges that stand for the API server's endpoints in KubeAPI, separated by commas [default: follow the cluster]
+    /// Address ranges for rules with KubeAPI, separated by commas [default: the API server's endpoints]
     #[arg(long, env = "TRIMTAB_KUBE_API_CIDRS", value_name = "CIDRS", value_parser = cidrs)]
     kube_api_cidrs: Vec<Cidrs>,
 
-    /// Ranges that stand for the Nodes in KubeNodes, separated by commas [default: follow the cluster]
+    /// Address ranges for rules with KubeNodes, separated by commas [default: the Nodes' addresses]
     #[arg(long, env = "TRIMTAB_KUBE_NODE_CIDRS", value_name = "CIDRS", value_parser = cidrs)]
     kube_node_cidrs: Vec<Cidrs>,
 }
@@ -84,7 +84,7 @@ pub(crate) struct OciFlags {
     #[arg(long, env = "TRIMTAB_OCI_REALM_DOMAIN", value_name = "NAME", value_parser = domain)]
     oci_realm_domain: Option<String>,
 
-    /// Namespaces whose Secrets may hold API keys, separated by commas [default: the operator's]
+    /// Namespaces whose Secrets may hold Oracle Cloud API keys, separated by commas [default: the operator's]
     #[arg(long, env = "TRIMTAB_OCI_SECRET_NAMESPACES", value_name = "NAMES", value_parser = namespaces)]
     oci_secret_namespaces: Vec<Namespaces>,
 

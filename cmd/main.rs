@@ -22,7 +22,7 @@ use trimtab::manager::cli;
 /// Our field manager is `trimtab`, whatever the executable is called.
 const PROGRAM: &str = concat!("trimtab/", env!("CARGO_PKG_VERSION"));
 
-/// A Kubernetes cluster operator
+/// A Kubernetes operator for ConfigMaps, Secrets, Nodes, Namespaces, network policies and load balancers
 #[derive(Parser)]
 #[command(name = "trimtab", version, propagate_version = true, max_term_width = 120)]
 #[command(after_help = "Exit status: 0 on success and after a clean shutdown, 1 on failure, 2 on bad usage.")]
@@ -35,7 +35,7 @@ struct Cli {
 enum Command {
     /// Run the operator against a cluster
     Run(Box<run::Args>),
-    /// Show what the resources in some files would change, and write nothing
+    /// Show what the operator would change if you applied some files, without writing anything
     Plan(Box<plan::Args>),
     /// Print the CustomResourceDefinitions, for `kubectl apply --server-side -f -`
     Crds(crds::Args),
@@ -43,9 +43,9 @@ enum Command {
     Rbac(rbac::Args),
     /// Start a control plane on this machine, break things in it, and watch the operator repair them
     Demo(demo::Args),
-    /// Write an operator project of your own, on Trimtab's framework
+    /// Create a project for an operator of your own, built on Trimtab's framework
     New(new::Args),
-    /// Print a script that completes this command in a shell
+    /// Print a shell completion script
     Completions(completions::Args),
 }
 

@@ -30,11 +30,11 @@ pub(crate) struct Args {
     #[arg(default_value_if("plan", "true", "trimtab-plan"))]
     service_account: String,
 
-    /// Print the read-only roles that `trimtab plan` needs instead, by default for the ServiceAccount trimtab-plan
+    /// Print the read-only roles for `trimtab plan` instead; the ServiceAccount then defaults to trimtab-plan
     #[arg(long)]
     plan: bool,
 
-    /// Namespaces whose Secrets may hold API keys, separated by commas [default: the operator's]
+    /// Namespaces whose Secrets may hold Oracle Cloud API keys, separated by commas [default: the operator's]
     #[arg(long, env = "TRIMTAB_OCI_SECRET_NAMESPACES", value_name = "NAMES", value_parser = flags::namespaces)]
     oci_secret_namespaces: Vec<Namespaces>,
 }

@@ -33,12 +33,12 @@ struct OperatorFlags {
     #[command(flatten)]
     controllers: Controllers,
 
-    /// Reconciles that each controller runs at once [default: each controller's own]
+    /// The number of concurrent reconciles in each controller [default: 8, and 16 for lb-registrar]
     #[arg(long, value_name = "N", value_parser = flags::workers)]
     workers: Option<NonZeroUsize>,
 
-    /// Namespaces whose resources may act on any other without its consent, separated by commas [default: --namespace,
-    /// else the pod's, else trimtab-system]
+    /// Namespaces whose syncs may copy from and to any namespace without its consent, separated by commas [default:
+    /// `--namespace`, else the pod's, else trimtab-system]
     #[arg(long, value_name = "NAMES", value_parser = flags::namespaces)]
     admin_namespaces: Vec<Namespaces>,
 

@@ -40,7 +40,7 @@ async fn play(story: &Story, stage: &Stage, cloud: &Cloud) -> anyhow::Result<()>
 
 #[derive(clap::Args)]
 pub(crate) struct Args {
-    /// Stay up afterwards, and print kubectl commands to try and the inspector's address
+    /// Keep the cluster running until Ctrl-C, and print kubectl commands to try and the inspector's address
     #[arg(long)]
     keep: bool,
 }

@@ -10,13 +10,13 @@ use super::report::{Change, Report, Resource, first_of, place};
 pub(super) enum Gate {
     /// An object is deleted, or a copy loses a key
     Remove,
-    /// A label, annotation, taint, backend or copy is given up
+    /// A label, annotation, taint or backend is removed or restored, or a copy is no longer maintained
     Release,
-    /// Someone else has what a resource asks for
+    /// What a resource asks for belongs to another resource or object
     Conflict,
     /// A selector matches nothing
     NoMatch,
-    /// The operator would hold something back
+    /// Part of a resource is not applied, such as a withheld rule or a held removal
     Withheld,
     /// A resource names something that does not exist
     Dangling,

@@ -36,7 +36,7 @@ pub(crate) struct Args {
     #[arg(short, long, env = "TRIMTAB_FILENAME", value_name = "PATH", required = true, num_args = 1..)]
     filename: Vec<PathBuf>,
 
-    /// The files as they were before; what is there and not in --filename is planned as deleted
+    /// The files before the change; an object that is only in these is planned as deleted
     #[arg(long, env = "TRIMTAB_BASE", value_name = "PATH", num_args = 1..)]
     base: Vec<PathBuf>,
 
@@ -44,19 +44,19 @@ pub(crate) struct Args {
     #[arg(short = 'R', long, env = "TRIMTAB_RECURSIVE", value_parser = FalseyValueParser::new())]
     recursive: bool,
 
-    /// Exit with status 3 if the plan has any of these, separated by commas
+    /// Exit with status 3 if the plan has any of these findings, separated by commas
     #[arg(long, env = "TRIMTAB_FAIL_ON", value_name = "FINDINGS", value_delimiter = ',')]
     fail_on: Vec<Gate>,
 
-    /// Use no cluster: validate every resource, and print the objects of Packages
+    /// Use no cluster: validate every resource, and print the objects that Packages generate
     #[arg(long, env = "TRIMTAB_OFFLINE", value_parser = FalseyValueParser::new())]
     offline: bool,
 
-    /// The form of the report
+    /// The format of the report
     #[arg(short, long, env = "TRIMTAB_OUTPUT", value_name = "FORMAT", default_value = "text")]
     output: Format,
 
-    /// Leave nothing out of the text: every name, every note, and whole generated objects
+    /// Do not shorten the text report: show every name, every note, and generated objects in full
     #[arg(long, env = "TRIMTAB_ALL", value_parser = FalseyValueParser::new())]
     all: bool,
 
@@ -68,20 +68,20 @@ pub(crate) struct Args {
     #[arg(long, env = "TRIMTAB_CONTEXT", value_name = "NAME")]
     context: Option<String>,
 
-    /// The namespace of resources that name none [default: the context's; offline, default]
+    /// The namespace for objects that name none [default: the context's, or "default" when offline]
     #[arg(short, long, env = "TRIMTAB_NAMESPACE", value_name = "NAME", value_parser = values::namespace)]
     namespace: Option<String>,
 
-    /// Where the operator runs; it refuses a Package there
+    /// The operator's namespace; settings that you do not give are read from its Deployment there
     #[arg(long, env = "TRIMTAB_OPERATOR_NAMESPACE", value_name = "NAME", value_parser = values::namespace)]
     #[arg(default_value = SYSTEM_NAMESPACE)]
     operator_namespace: String,
 
-    /// The operator's --admin-namespaces [default: --operator-namespace]
+    /// Namespaces whose syncs need no consent [default: as in the operator's Deployment, else its namespace]
     #[arg(long, env = "TRIMTAB_ADMIN_NAMESPACES", value_name = "NAMES", value_parser = flags::namespaces)]
     admin_namespaces: Vec<Namespaces>,
 
-    /// The operator's --oci-realm-domain
+    /// The domain of an Oracle Cloud realm that Trimtab does not know [default: as in the operator's Deployment]
     #[arg(long, env = "TRIMTAB_OCI_REALM_DOMAIN", value_name = "NAME", value_parser = flags::domain)]
     oci_realm_domain: Option<String>,
 

@@ -25,22 +25,23 @@ pub struct RunFlags {
     #[arg(long, value_name = "NAME")]
     context: Option<String>,
 
-    /// The operator's own namespace; it does not narrow what is watched [default: the pod's, else the one that the
-    /// operator is installed in]
+    /// The operator's own namespace; it does not limit which namespaces are watched [default: the pod's, else the one
+    /// that the operator is installed in]
     #[arg(long, value_name = "NAME", value_parser = values::namespace)]
     pub namespace: Option<String>,
 
-    /// Act only while holding a Lease with the operator's name, so that of several replicas only one writes
+    /// Elect a leader with a Lease named after the operator, so that only one replica writes
     #[arg(long, value_name = "BOOL", num_args = 0..=1, require_equals = true)]
     #[arg(action = clap::ArgAction::Set, default_value = "true", default_missing_value = "true")]
     leader_elect: bool,
 
-    /// The Lease's namespace [default: --namespace, else the pod's, else the install namespace if it exists, else the
-    /// context's]
+    /// The Lease's namespace [default: `--namespace`, else the pod's, else the operator's name followed by "-system"
+    /// if that exists, else the context's]
     #[arg(long, value_name = "NAME", value_parser = values::namespace)]
     leader_elect_namespace: Option<String>,
 
-    /// How long a standby waits for a leader that has gone silent; the leader's own deadlines scale with it
+    /// How long a standby waits before it takes over a Lease that is not being renewed; the leader's renewal interval
+    /// and deadline scale with it
     #[arg(long, value_name = "TIME", value_parser = values::duration, default_value = "15s")]
     leader_elect_lease_duration: Duration,
 
@@ -52,19 +53,19 @@ pub struct RunFlags {
     #[arg(long, value_name = "ADDRESS", value_parser = values::bind_address, default_value = "0")]
     health_probe_bind_address: BindAddress,
 
-    /// Where to serve the inspector, a page of the queues and each key's reconciles; loopback only; 0 is off
+    /// Where to serve the inspector, a read-only web page for debugging, such as :8082; loopback only; 0 is off
     #[arg(long, value_name = "ADDRESS", value_parser = values::loopback_address, default_value = "0")]
     inspect_bind_address: BindAddress,
 
-    /// How long to keep trying to fill the caches at start, before exiting with status 1
+    /// How long to wait for the caches to sync at start, before exiting with status 1
     #[arg(long, value_name = "TIME", value_parser = values::duration, default_value = "2m")]
     cache_sync_timeout: Duration,
 
-    /// The maximum delay between retries of a failed watch
+    /// The cap on the backoff between retries of a failed watch; jitter makes each delay up to twice as long
     #[arg(long, value_name = "TIME", value_parser = values::duration, default_value = "30s")]
     watch_max_backoff: Duration,
 
-    /// The form of log lines [default: text on a terminal, else json]
+    /// The format of log lines [default: text on a terminal, else json]
     #[arg(long, value_name = "FORMAT")]
     log_format: Option<LogFormat>,
 }

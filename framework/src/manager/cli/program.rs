@@ -15,7 +15,7 @@ use crate::{logging::Stderr, manager::Operator};
 
 #[derive(Subcommand)]
 enum Command {
-    /// Run against the cluster of your kubeconfig, else the pod's
+    /// Run the operator against the cluster of your kubeconfig, or the one that its pod is in
     Run {
         #[command(flatten)]
         flags: Box<RunFlags>,
@@ -27,7 +27,7 @@ enum Command {
     },
     /// Print the CustomResourceDefinitions, for `kubectl apply --server-side -f -`
     Crd(Place),
-    /// Print the roles and their bindings, for `kubectl apply -f -`
+    /// Print the roles and bindings that the operator needs, for `kubectl apply -f -`
     Rbac(Place),
     /// Print the webhooks' Service and configurations, for `kubectl apply --server-side -f -`
     #[cfg(feature = "webhooks")]
@@ -36,12 +36,12 @@ enum Command {
 
 #[derive(Args)]
 struct Place {
-    /// The namespace that the operator is installed in [default: its name, followed by -system]
+    /// The namespace that the operator is installed in [default: the operator's name followed by "-system"]
     #[arg(long, value_name = "NAME", value_parser = values::namespace)]
     namespace: Option<String>,
 
-    /// Where the API server reaches the webhooks of a run outside the cluster, such as https://127.0.0.1:9443 [default:
-    /// through their Service]
+    /// The URL at which the API server reaches the webhooks when the operator runs outside the cluster, such as
+    /// https://127.0.0.1:9443 [default: through their Service]
     #[cfg(feature = "webhooks")]
     #[arg(long, value_name = "URL")]
     #[allow(rustdoc::bare_urls)]
