@@ -19,7 +19,7 @@ enum Event {
     PodDied,
 }
 
-/// Four things that happen, and the words for each.
+/// The events that happen in each step, with a description to print.
 const STORY: [(Event, &str); 4] = [
     (Event::ScaledUp, "a user asks for one more"),
     (Event::PodDied, "a pod dies"),
@@ -35,7 +35,7 @@ fn react(cluster: &mut Cluster, event: Event) {
     }
 }
 
-/// The control loop: the event only says that it is time to look. Compare, and close the gap.
+/// The control loop: the event only says that it is time to look. Compare the states, and fix the difference.
 fn reconcile(cluster: &mut Cluster, _: Event) {
     loop {
         match cluster.running.cmp(&cluster.desired) {
@@ -46,7 +46,7 @@ fn reconcile(cluster: &mut Cluster, _: Event) {
     }
 }
 
-/// Plays the story to a controller, which hears of the n-th event `deliveries[n]` times.
+/// Plays the story to a controller, which receives the n-th event `deliveries[n]` times.
 fn play(controller: fn(&mut Cluster, Event), deliveries: [u32; 4]) -> Cluster {
     let mut cluster = Cluster { desired: 2, running: 2 };
     for ((event, words), times) in STORY.into_iter().zip(deliveries) {
@@ -72,7 +72,7 @@ fn play(controller: fn(&mut Cluster, Event), deliveries: [u32; 4]) -> Cluster {
 
 fn main() {
     println!("Lesson 1: the control loop\n");
-    println!("A controller has one job: make what is running equal what is desired. We start with 2 pods of 2.");
+    println!("A controller has one job: make what is running equal what is desired. At the start, both are 2 pods.");
 
     println!("\n1. The obvious design has an action for each event: start a pod, or stop one. It seems to work.");
     let cluster = play(react, [1, 1, 1, 1]);
@@ -88,8 +88,8 @@ fn main() {
     assert_eq!(cluster.running, cluster.desired + 1);
     println!("   Now there is one too many, for ever.");
 
-    println!("\n4. A control loop ignores what the event says. It compares the two numbers and closes the gap.");
-    println!("   That is called reconciling. Here it suffers both mishaps:");
+    println!("\n4. A control loop ignores what the event says. It compares the numbers and fixes the difference.");
+    println!("   That is called reconciling. Here one event is repeated and another is lost:");
     let cluster = play(reconcile, [2, 0, 1, 1]);
     assert_eq!(cluster.running, cluster.desired);
     println!("   The repeat found nothing to do, and the next reconcile made up for the lost event.");

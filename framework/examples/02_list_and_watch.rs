@@ -33,19 +33,19 @@ async fn main() -> Result {
     api.delete("apple", &Default::default()).await?;
     println!("     someone deletes apple");
     let now = api.list(&Default::default()).await?.metadata.resource_version.ok_or("the list has no version")?;
-    println!("   The obvious design watches from the present, version {now}. It never learns that apple went:");
+    println!("   The obvious design watches from the present, version {now}. It misses the deletion:");
     create(&env, "banana").await?;
     assert_eq!(read(api.watch(&Default::default(), &now).await?, 1).await?, ["ADDED banana"]);
     println!("   A watch from our list's version, {version}, replays all that came after it:");
     assert_eq!(read(api.watch(&Default::default(), &version).await?, 2).await?, ["DELETED apple", "ADDED banana"]);
 
-    println!("\n3. The server keeps only minutes of history. We restart it so that it forgets now, and ask again:");
+    println!("\n3. The server keeps only minutes of history. We restart it to discard that, and watch again:");
     env.restart_api_server().await?;
     let api = bare_api(&env).await;
     assert_eq!(read(api.watch(&Default::default(), &version).await?, 1).await?, ["ERROR 410"]);
     println!("   410 Gone means: those changes are lost, so list again.");
 
-    println!("\n4. A Reflector does all this for you. We give it a bad network, and read the server's request log.");
+    println!("\n4. A Reflector does all this for you. We disrupt its network, and read the server's request log.");
     let (network, mut logged) = (env.proxy()?, env.requests().len());
     let fifo = DeltaFifo::new(Writer::<ConfigMap>::new().store());
     let source = ApiSource::new(&network.client().await, &ConfigMap::api_kind(), Some("default"), &Scope::all());
@@ -73,7 +73,7 @@ async fn main() -> Result {
     create(&env, "cherry").await?;
     assert!(listed_to_find("cherry").await);
 
-    println!("   When the connection drops, it goes on from the last version that it saw:");
+    println!("   When the connection drops, it resumes from the last version that it saw:");
     network.stall();
     create(&env, "damson").await?;
     network.cut();
@@ -93,7 +93,7 @@ async fn main() -> Result {
     Ok(())
 }
 
-/// For requests with nothing of the framework in between. They are not retried, so wait until the server is warm.
+/// A client that bypasses the framework. Its requests are not retried, so this waits until the server is ready.
 async fn bare_api(env: &TestEnv) -> kube_client::Api<ConfigMap> {
     let api = kube_client::Api::namespaced(env.client().await.kube(), "default");
     eventually("the server's cache", || async { api.list(&ListParams::default().match_any()).await.ok() }).await;

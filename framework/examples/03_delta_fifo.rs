@@ -19,7 +19,7 @@ fn service(name: &str) -> Entry<Service> {
     service.into()
 }
 
-/// What an informer does: take all that waits, and apply it to the cache. Returns each delta in words.
+/// What an informer does: take all queued deltas, and apply them to the cache. Returns a description of each.
 async fn drain(fifo: &DeltaFifo<Service>, cache: &Writer<Service>) -> Vec<String> {
     let mut told = Vec::new();
     // The cache is written inside `pop`, so that an object is always in the queue or in the cache, never between.
@@ -32,7 +32,7 @@ async fn drain(fifo: &DeltaFifo<Service>, cache: &Writer<Service>) -> Vec<String
                 Delta::Deleted(_) => ("Deleted", "a watch saw it go"),
                 Delta::Replaced(_) => ("Replaced", "it is in the list"),
                 Delta::Tombstone(_) => ("Tombstone", "we knew it, and it is not in the list"),
-                Delta::Sync(_) => ("Sync", "nothing happened: this is a reminder"),
+                Delta::Sync(_) => ("Sync", "nothing changed: this is a resync"),
             };
             println!("     {name:10} {key:6} {meaning}");
             told.push(format!("{name} {key}"));
@@ -59,8 +59,8 @@ async fn main() {
     naive.extend(second_list);
     println!("     the server has {second_list:?}, and the cache has {naive:?}");
     assert!(naive.contains("shop"));
-    println!("   shop is a ghost, because a list does not say what is missing from it. Emptying the cache first");
-    println!("   would hide the ghost, but no controller would be woken to clean up after shop.");
+    println!("   shop is still cached, because a list does not say what is missing from it. Emptying the cache");
+    println!("   first would remove shop, but no controller would be told to clean up after it.");
 
     println!("\n2. A DeltaFIFO stands between the reflector and the cache. It is a queue of changes, or deltas.");
     let cache = Writer::new();
@@ -68,11 +68,11 @@ async fn main() {
     println!("   The first list:");
     fifo.replace(first_list.map(service), "10");
     assert_eq!(drain(&fifo, &cache).await, ["Replaced blog", "Replaced shop"]);
-    println!("   It compares the second list with what it knows, and makes up the deletion that we missed:");
+    println!("   It compares the second list with what it knows, and reports the deletion that we missed:");
     fifo.replace(second_list.map(service), "20");
     assert_eq!(drain(&fifo, &cache).await, ["Replaced blog", "Tombstone shop"]);
     assert_eq!(cache.store().keys(), ["blog".into()]);
-    println!("   A tombstone carries the last state that we saw. The object may have changed again before it went.");
+    println!("   A tombstone carries the last state that we saw, which may not be the object's final state.");
 
     println!("\n3. Between lists, the watch pushes deltas. We push: add wiki, update blog, update wiki, delete wiki.");
     fifo.push(Delta::Added(service("wiki"))).await;
@@ -87,10 +87,8 @@ async fn main() {
     fifo.replace([service("blog")], "30");
     assert_eq!(drain(&fifo, &cache).await, ["Added mail", "Tombstone mail", "Replaced blog"]);
     assert_eq!(cache.store().keys(), ["blog".into()]);
-    println!("   Comparing the list with the cache alone would have left a ghost. That is why the queue does it.");
+    println!("   Comparing the list with only the cache would have missed mail. So the queue does the comparing.");
 
-    println!(
-        "\nTry this: end `main` with `fifo.resync(); drain(&fifo, &cache).await;` to meet the sixth kind of delta."
-    );
+    println!("\nTry this: end `main` with `fifo.resync(); drain(&fifo, &cache).await;` to see a Sync delta.");
     println!("\nNext: cargo run --example 04_store");
 }

@@ -13,10 +13,10 @@ use trimtab::{Entry, Object, ObjectKey, Undecodable, store::Writer};
 const PODS: usize = 5000;
 const NODES: usize = 100;
 
-/// How often a pod was examined. We count work and not time, which depends on your machine.
+/// How often a pod was examined. We count this instead of measuring time, which depends on your machine.
 static EXAMINED: AtomicUsize = AtomicUsize::new(0);
 
-/// An index function gives the values under which an object is to be found.
+/// An index function returns the values by which an object can be looked up.
 fn node_of(pod: &Pod) -> Vec<String> {
     EXAMINED.fetch_add(1, Relaxed);
     pod.spec.iter().filter_map(|spec| spec.node_name.clone()).collect()
@@ -66,7 +66,7 @@ fn main() -> Result<(), Box<dyn std::error::Error>> {
     println!("     {NODES} questions: {examined} pods examined, and the same answers");
     assert_eq!((examined, looked_up), (0, scanned));
 
-    println!("\n4. The store keeps its indexes right. web-7 is replaced by a pod of that name on node-8.");
+    println!("\n4. The store keeps its indexes up to date. web-7 is replaced by a pod of that name on node-8.");
     let counts = || (by_node.count("node-7"), by_node.count("node-8"));
     let before = counts();
     put(pod("web-7", "node-8"));
@@ -75,9 +75,9 @@ fn main() -> Result<(), Box<dyn std::error::Error>> {
     assert_eq!(after, (before.0 - 1, before.1 + 1));
     println!("     the pod that we read in step 1 still says {}", node_of(&web_7)[0]);
     assert_eq!(node_of(&web_7), ["node-7"]);
-    println!("   A read gives an Arc of one state. It holds no lock and never changes, so it can be out of date.");
+    println!("   A read returns a snapshot in an Arc. It holds no lock and never changes, so it can be out of date.");
 
-    println!("\n5. A lookup has three answers, because the server may hold an object that your Rust type cannot.");
+    println!("\n5. A lookup has three possible results, because an object may not fit your Rust type.");
     let odd = Undecodable::new(pod("odd", "node-1").metadata, "spec.priority is not a number");
     writer.write(|store| store.upsert(odd.key(), Entry::Undecodable(odd)));
     let answers = ["shop/web-1", "shop/nobody", "shop/odd"].map(|key| (key, store.get(&key.into())));

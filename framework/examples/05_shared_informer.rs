@@ -62,14 +62,14 @@ async fn main() -> Result {
         create(&env, "shared", name).await?;
         assert_eq!(hear("late", &mut late).await?.key().name(), name);
     }
-    println!("   The others go on. Still, a handler takes one event at a time, so slow work belongs in a queue.");
+    println!("   The others carry on. But a handler takes one event at a time, so slow work belongs in a queue.");
 
     println!("\nTry this: add two names to USERS, and make its length 5. Step 1 costs more, and step 2 does not.");
     println!("\nNext: cargo run --example 06_workqueue");
     Ok(())
 }
 
-/// Makes one change that every user hears of. Returns the lists, watches and cached copies that this took.
+/// Makes one change, and waits until every handler has it. Returns the lists, watches and cached copies that this took.
 async fn cost(env: &TestEnv, namespace: &str, informers: &[SharedInformer<ConfigMap>]) -> Result<[usize; 3]> {
     let mut inboxes = Vec::new();
     for (user, informer) in USERS.into_iter().zip(informers) {
@@ -104,7 +104,7 @@ async fn hear(user: &str, inbox: &mut UnboundedReceiver<Event<ConfigMap>>) -> Re
     Ok(event)
 }
 
-/// Counts in the server's own log, leaving out what it refused while it was warming up.
+/// Counts requests in the server's own log, except those that it rejected while it was starting.
 fn requests(env: &TestEnv, namespace: &str, verb: &str) -> usize {
     let served = env.requests().into_iter().filter(|request| request.code != Some(429));
     served

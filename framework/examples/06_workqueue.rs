@@ -44,7 +44,7 @@ impl Site {
     }
 }
 
-/// How long a pool of workers takes over eight keys, when a reconcile takes one tick.
+/// How long a pool of workers takes for eight keys, when a reconcile takes one tick.
 async fn pool(workers: u32) -> Duration {
     let (queue, start) = (WorkQueue::<u32>::new(), Instant::now());
     (0..8).for_each(|key| queue.add(key));
@@ -52,7 +52,7 @@ async fn pool(workers: u32) -> Duration {
     for _ in 0..workers {
         let queue = queue.clone();
         pool.spawn(async move {
-            // A real worker would wait for more with `get().await`. These go home when the queue is empty.
+            // A real worker would wait for more with `get().await`. These stop when the queue is empty.
             while let Some(_item) = queue.try_get() {
                 sleep(TICK).await;
             }
@@ -75,7 +75,7 @@ async fn main() {
     };
     join!(edit_and_run(Duration::ZERO, 1), edit_and_run(TICK, 2));
     assert_eq!((site.desired.load(SeqCst), site.live.load(SeqCst)), (2, 1));
-    println!("   The older reconcile finished last and undid the newer one. No event is left to put that right.");
+    println!("   The older reconcile finished last and undid the newer one. No further event will come to fix that.");
 
     println!("\n2. Now the handler only adds the object's key to a queue, and two workers take keys from it.");
     let (site, start, queue) = (Site::default(), Instant::now(), WorkQueue::<&str>::new());
@@ -95,13 +95,9 @@ async fn main() {
     };
     join!(edit_and_add(Duration::ZERO, 1), edit_and_add(TICK, 2), worker(), worker(), stop_later);
     assert_eq!(site.live.load(SeqCst), 2);
-    println!(
-        "   The second worker was free, but the key was being processed. So the second reconcile came after the first."
-    );
+    println!("   The second worker was free, but the key was being processed, so the second reconcile waited.");
 
-    println!(
-        "\n3. A key that is waiting already is not added again. One reconcile sees the result of all those changes."
-    );
+    println!("\n3. A key that is already queued is not added again. One reconcile sees the result of all changes.");
     let queue = WorkQueue::<&str>::new();
     (0..1000).for_each(|_| queue.add("shop"));
     queue.add("blog");
@@ -109,10 +105,10 @@ async fn main() {
     println!("     1000 events for shop and 1 for blog give {} reconciles: {reconciles:?}", reconciles.len());
     assert_eq!(reconciles, ["shop", "blog"]);
 
-    println!("\n4. Different keys do run side by side. Here are 8 keys, and a reconcile takes {TICK:?}.");
+    println!("\n4. Different keys are reconciled in parallel. Here are 8 keys, and a reconcile takes {TICK:?}.");
     assert_eq!(pool(1).await, 8 * TICK);
     assert_eq!(pool(WORKERS).await, 8u32.div_ceil(WORKERS) * TICK);
-    println!("   The size of the pool is also the most reconciles that can press on the API server at once.");
+    println!("   The number of workers also limits how many reconciles can call the API server at once.");
 
     println!("\nTry this: set WORKERS to 8, and then to 100. Why does the second change gain nothing?");
     println!("\nNext: cargo run --example 07_retries");

@@ -21,8 +21,8 @@ fn queue_with(bucket: Option<Bucket>) -> Queue {
     Queue::with_settings(settings)
 }
 
-/// Works on `keys` keys through an outage, in which every reconcile fails and calls `retry`. Returns when each retry
-/// ran.
+/// Processes `keys` keys during an outage, in which every reconcile fails and calls `retry`. Returns the time of each
+/// retry.
 async fn outage(queue: &Queue, keys: u32, retry: impl Fn(&Queue, u32)) -> Vec<Duration> {
     let (start, mut reconciles) = (Instant::now(), Vec::new());
     (0..keys).for_each(|key| queue.add(key));
@@ -55,7 +55,7 @@ async fn main() {
     let fixed = outage(&queue_with(None), 1, |queue, key| queue.add_after(key, 5 * MS)).await;
     println!("     1 key: {} retries", fixed.len());
     assert!(fixed.len() > 1000);
-    println!("   A long delay would be kinder, but then every transient failure would cost that long.");
+    println!("   A long delay would spare the service, but then even a brief failure would take that long to fix.");
 
     println!("\n2. With backoff, the queue counts each key's failures, and doubles the delay every time.");
     let queue = queue_with(None);
@@ -75,26 +75,24 @@ async fn main() {
     println!("     after `forget`, the next failure waits {waited:?}");
     assert_eq!(waited, 5 * MS);
 
-    println!("\n4. Backoff is for each key alone. When a whole service is down, all keys fail together.");
+    println!("\n4. Backoff limits each key separately. When a whole service is down, all keys fail together.");
     let crowd = outage(&queue_with(None), 1000, Queue::add_rate_limited).await;
     let first_second = |retries: &[Duration]| retries.iter().filter(|at| at.as_secs() == 0).count();
     println!("     1000 keys: {} retries, {} of them in the first second", crowd.len(), first_second(&crowd));
     assert_eq!(crowd.len(), 1000 * retries.len());
 
-    println!("\n5. So every retry also needs a permit from one bucket, which holds 100 and gains 10 a second.");
+    println!("\n5. So each retry also needs a permit from a shared token bucket. It holds 100, and gains 10 a second.");
     let queue = queue_with(Some(Bucket::default()));
     let paced = outage(&queue, 1000, Queue::add_rate_limited).await;
     println!("     1000 keys: {} retries, {} of them in the first second", paced.len(), first_second(&paced));
     assert!((100..=100 + 10 * OUTAGE.as_secs() as usize).contains(&paced.len()));
-    println!("   Only retries need a permit, so fresh work does not queue up behind them.");
+    println!("   Only retries need a permit, so new work does not queue up behind them.");
     queue.add(1000);
     let waited = wait_for(&queue, 1000).await;
     println!("     an event for another key waits {}ms", waited.as_millis());
     assert_eq!(waited, Duration::ZERO);
 
     println!("\nA controller has both limits by default. Your reconciler only returns `Err` or `Ok`.");
-    println!(
-        "\nTry this: remove `queue.forget(&0)`. The assertion in step 3 fails, and shows what one failure then costs."
-    );
+    println!("\nTry this: remove `queue.forget(&0)`. Step 3 fails, because one new failure then waits for seconds.");
     println!("\nNext: cargo run --example 08_controller");
 }

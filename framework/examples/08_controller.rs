@@ -2,7 +2,7 @@
 //!
 //! `cargo run --example 08_controller`. It starts its own etcd and kube-apiserver.
 //!
-//! `Websites` is safe to copy. `careless`, at the end, makes the mistake that it avoids.
+//! `Websites` is safe to copy. `careless`, at the end of the file, shows a mistake that `Websites` avoids.
 
 use std::{collections::BTreeSet, time::Duration};
 
@@ -35,7 +35,7 @@ static DNS: Mutex<BTreeSet<String>> = Mutex::new(BTreeSet::new());
 struct Websites;
 
 impl ObjectReconciler<Website> for Websites {
-    /// It is stored before the first reconcile, so that there is never a DNS record without it.
+    /// The finalizer is added before the first reconcile, so a Website that has a DNS record always has it.
     const FINALIZER: Option<Finalizer> = Some(Finalizer::new("example.com/dns-record"));
 
     async fn reconcile(&self, site: &Website, ctx: &Context) -> Result<Outcome, Error> {
@@ -51,7 +51,7 @@ impl ObjectReconciler<Website> for Websites {
     }
 }
 
-/// Two namespaces can each have a Website of one name.
+/// Includes the namespace, because Websites in two namespaces can have the same name.
 fn host(site: &Website) -> String {
     format!("{}.{}.example.com", site.name(), site.namespace().unwrap_or_default())
 }
@@ -70,7 +70,7 @@ async fn main() -> Result<(), Error> {
     env.install_crds([Website::crd()]).await?;
     let (client, network) = (env.client().await, env.proxy()?);
 
-    // Usually `owns` is given `Watch::<Deployment>::new()`. Ours watches through a network that we can hold up.
+    // Usually `owns` is given `Watch::<Deployment>::new()`. Ours watches through a network that we can stall.
     let cache = SharedInformer::new(&network.client().await, Watch::<Deployment>::new());
     tokio::spawn(cache.clone().run(Default::default()));
     cache.wait_synced().await?;
@@ -82,13 +82,13 @@ async fn main() -> Result<(), Error> {
     let stop = CancellationToken::new();
     let running = start_controller(stop.clone())?;
 
-    // What a user would do with kubectl: these go to the server, past every cache.
+    // What a user would do with kubectl: these requests go straight to the server, and use no cache.
     let (sites, deployments, key) =
         (client.api::<Website>(), client.api::<Deployment>(), ObjectKey::from("default/shop"));
     let get_site = async || sites.get(&key).await.expect("the server answers");
     let get_child = async || deployments.get(&key).await.expect("the server answers");
 
-    println!("\n1. A cache is always a little behind. We hold up the watch on Deployments to make that plain, and run");
+    println!("\n1. A cache is always a little behind. To show that, we stall the watch on Deployments, and call");
     println!("   the obvious reconciler twice: it looks in the cache, and creates what it does not see.");
     network.stall();
     careless(&cache.store(), &client).await?;
@@ -97,21 +97,19 @@ async fn main() -> Result<(), Error> {
     assert_eq!(made, 2);
     println!("   Deployments: {made}! The second reconcile came before the cache showed the first one's write.");
 
-    println!(
-        "\n2. Our controller writes through `ctx`, which notes every write. We create a Website and edit it at once."
-    );
+    println!("\n2. Our controller writes through `ctx`, which records each write. We create a Website, then edit it.");
     let site = json!({"metadata": {"namespace": "default", "name": "shop"}, "spec": {"image": "nginx:1"}});
     let shop = sites.create(&from_json(site)?).await?;
     let first = eventually("the Deployment", get_child).await;
     sites.patch(&key, Patch::merge(json!({"spec": {"image": "nginx:2"}}))).await?;
     tokio::time::sleep(Duration::from_millis(500)).await; // Time enough for the same mistake.
-    // Had the watch stayed silent for 5 s, the informer would have listed again.
+    // If the watch stayed stalled for 5 s, the informer would list again.
     network.resume();
     eventually("the new image", async || get_child().await.filter(|child| child.generation() > first.generation()))
         .await;
     let creates = env.requests().iter().filter(|sent| sent.verb == "create" && sent.resource == "deployments").count();
     assert_eq!(creates - made, 1);
-    println!("   It sent one create. The edit's reconcile was held back until the cache showed the Deployment.");
+    println!("   It sent one create. The reconcile for the edit waited until the cache showed the Deployment.");
     let status = eventually("the status", async || get_site().await?.status).await;
     println!("   The status says: {}. No pod runs on this control plane.", status.conditions[0].message);
 
@@ -121,7 +119,7 @@ async fn main() -> Result<(), Error> {
     assert_ne!(second.uid(), first.uid());
     println!("   Another has taken its place.");
 
-    println!("\n4. A controller that is down misses deletions for good. We stop ours, and delete the Website.");
+    println!("\n4. A controller that is down never sees a deletion. We stop ours, and delete the Website.");
     stop.cancel();
     running.await??;
     sites.delete(&shop).await?;
@@ -130,7 +128,7 @@ async fn main() -> Result<(), Error> {
     start_controller(CancellationToken::new())?;
     eventually("the deletion", async || get_site().await.is_none().then_some(())).await;
     assert!(DNS.lock().is_empty());
-    println!("   The record and the Website are gone. In a full cluster, the garbage collector now takes the child.");
+    println!("   The record and the Website are gone. A full cluster would also garbage-collect the Deployment.");
 
     println!("\nTry this: set FINALIZER to None. Step 4 fails: the Website goes at once, and its record stays.");
     println!("\nNext: cargo run --example 09_manager");

@@ -31,7 +31,7 @@ fn note(line: String) {
     LOG.lock().push(line);
 }
 
-/// Waits for this many lines, and takes all that there are.
+/// Waits until the log has at least this many lines, then empties it and returns them.
 async fn logged(lines: usize) -> Vec<String> {
     eventually("the replicas' work", || async { (LOG.lock().len() >= lines).then_some(()) }).await;
     std::mem::take(&mut LOG.lock())
@@ -82,12 +82,12 @@ async fn main() -> Result {
     let metadata = ObjectMeta { namespace: Some("default".into()), name: Some("order-1".into()), ..Default::default() };
     let order = client.api().create(&ConfigMap { metadata, ..Default::default() }).await?;
 
-    println!("\n1. A client must know each type's URL. Go looks it up in a Scheme, a table that you fill at the start");
-    println!("   and can forget to. Here the type itself knows, and the compiler checks that it does.");
+    println!("\n1. A client must know each type's URL. Go looks it up in a Scheme, where you must remember to");
+    println!("   register each type. Here the type itself has that information, and the compiler checks for it.");
     let kind = Deployment::api_kind();
     println!("     Deployment is \"{}\" in {}", kind.plural(), kind.api_version());
     assert_eq!((kind.plural(), kind.api_version()), ("deployments", "apps/v1"));
-    println!("   For a kind that you learn of only at run time, you spell it out.");
+    println!("   For a kind that you learn of only at run time, you give its group, version and names.");
     let untyped = client.api_of::<DynamicObject>(Kind::new("", "v1", "ConfigMap", "configmaps"));
     assert_eq!(untyped.get(&order.key()).await?.ok_or("the order is missing")?.uid(), order.uid());
     println!("     read the ConfigMap {} without its Rust type", order.name());
@@ -106,22 +106,20 @@ async fn main() -> Result {
     assert_eq!(logged(1).await, ["red starts to pack order-1"]);
     let blue = start(&env, "blue", Some(leader::Settings::new("packer"))).await?;
     assert!(blue.orders.store().contains(&order.key()));
-    println!("     blue has order-1 in its cache, ready to take over, and runs nothing");
+    println!("     blue has order-1 in its cache, ready to take over, but reconciles nothing");
     let rejection = blue.client.api().update(&order).await.expect_err("a standby cannot write");
     assert!(matches!(rejection, client::Error::NotLeader));
     println!("     a write through blue's client fails: {rejection}");
 
-    println!(
-        "\n4. We stop red, as a rolling update would. Its reconcile may finish, and only then is the Lease given up."
-    );
+    println!("\n4. We stop red, as a rolling update would. It finishes its reconcile before it releases the Lease.");
     red.shut_down().await?;
     assert_eq!(logged(2).await, ["red finishes order-1", "blue starts to pack order-1"]);
-    println!("   A new leader runs every key once, since it cannot know what was left undone. A real reconciler");
-    println!("   would compare first, as in lesson 1, and find the order packed. We stop blue too.");
+    println!("   A new leader reconciles every key once, since it cannot know what was left undone. A real");
+    println!("   reconciler would compare first, as in lesson 1, and find the order packed. We stop blue too.");
     blue.shut_down().await?;
 
     println!("\nTry this: in step 3, set `release = false` in red's `leader::Settings`. Red then keeps the Lease,");
-    println!("as after a crash, and blue has to wait 15 s for it to run out.");
+    println!("as after a crash, and blue has to wait 15 s for it to expire.");
     println!("\nNext: cargo run --example 10_write_loops");
     Ok(())
 }

@@ -49,7 +49,7 @@ impl Reconciler for Labeller {
             return Ok(Action::done());
         }
 
-        // The plan only says what is needed. `Write::patch` gives `None` if the two states are equal.
+        // A plan returns the write that the object needs. `Write::patch` gives `None` if the two states are equal.
         let plan =
             |existing: Option<&ConfigMap>| Write::patch(&label(existing?.label("team")), &label(Some(self.team)));
         match ctx.converge(ctx.api(), &key, self.team).run(cached, plan).await {
@@ -90,13 +90,11 @@ async fn main() -> Result<(), Box<dyn std::error::Error>> {
     let ((ours, we_run), (_, they_run)) = (start("plain", "data", false)?, start("plain", "billing", false)?);
     eventually("a loop", async || (ours.lock().writes >= LOOP).then_some(())).await;
     println!("     we made {LOOP} writes in {:.1?}, and it would never end", began.elapsed());
-    println!(
-        "   Each write wakes the other controller, which undoes it. Every reconcile succeeds, so no backoff applies"
-    );
-    println!("   and no alert fires. Meanwhile etcd grows, and every watcher of ConfigMaps gets every write.");
+    println!("   Each write wakes the other controller, which undoes it. Every reconcile succeeds, so there is no");
+    println!("   backoff and no alert. Meanwhile etcd grows, and every watcher of ConfigMaps gets every write.");
     drop((we_run, they_run));
 
-    println!("\n2. The same again, but we hand our plan to `ctx.converge`. The other controller is unchanged.");
+    println!("\n2. The same again, but we write through `ctx.converge`. The other controller is unchanged.");
     let ((ours, _we_run), (theirs, _they_run)) =
         (start("converged", "data", true)?, start("converged", "billing", false)?);
     let complaint = eventually("a complaint", async || ours.lock().complaint.clone()).await;
@@ -106,16 +104,12 @@ async fn main() -> Result<(), Box<dyn std::error::Error>> {
     let since = theirs.lock().writes - before;
     println!("     writes by the other controller in the next 3s: {since}");
     assert!(before + since < LOOP / 2);
-    println!(
-        "   We now repair the label once in 5s, so the other has nothing to undo in between. The failure lasts until"
-    );
-    println!("   the label has been left alone for a minute, so a status that shows it does not flap.");
+    println!("   We now repair the label only once every 5s, which slows the other controller too. Our reconcile");
+    println!("   keeps failing until the label has been left alone for a minute, so the status does not flap.");
 
-    println!(
-        "\n`converge` also plans again after a lost race, notices a webhook that changes what we sent, and keeps a"
-    );
-    println!("rejected write from being sent again too soon. docs/architecture.md explains all of the write side.");
-    println!("\nTry this: in step 2, change our `true` to `false`. No complaint ever comes, and the lesson times out.");
+    println!("\n`converge` also retries after a conflict, notices a webhook that changes what we sent, and backs");
+    println!("off from a rejected write. docs/architecture.md explains this under \"The write side\".");
+    println!("\nTry this: in step 2, change our `true` to `false`. No failure is reported, and the lesson times out.");
     println!("\nNext: cargo run --example 11_fairness");
     Ok(())
 }

@@ -15,8 +15,8 @@ const WORKERS: usize = 4;
 const QUICK: Duration = Duration::from_millis(10);
 const HANGING: Duration = Duration::from_secs(10);
 
-/// The namespace `noisy` queues 1,000 keys that each take `noisy_takes`. A moment later, `quiet` queues one. Returns how
-/// long that one waits for a worker.
+/// The namespace `noisy` queues 1,000 keys that each take `noisy_takes`. A moment later, `quiet` queues one. Returns
+/// how long that one waits for a worker.
 async fn wait_of_quiet(group_by: Option<GroupBy<ObjectKey>>, noisy_takes: Duration) -> Duration {
     let mut settings = Settings::default();
     (settings.group_by, settings.workers) = (group_by, WORKERS);
@@ -46,7 +46,7 @@ async fn wait_of_quiet(group_by: Option<GroupBy<ObjectKey>>, noisy_takes: Durati
 #[tokio::main(flavor = "current_thread", start_paused = true)]
 async fn main() {
     println!("Lesson 11: fairness\n");
-    println!("A controller with {WORKERS} workers serves every namespace. One of them queues 1,000 keys, and just");
+    println!("A controller with {WORKERS} workers serves every namespace. One namespace queues 1,000 keys, and just");
     println!("afterwards another needs a single repair.");
 
     println!("\n1. The obvious queue is first in, first out, so the repair waits for the whole flood.");
@@ -59,17 +59,17 @@ async fn main() {
     println!("     at {HANGING:?} for each noisy key, the repair waits {} minutes", waited.as_secs() / 60);
     assert!(waited > 200 * HANGING);
 
-    println!("\n3. With a group for each namespace, the groups take turns, however many keys each has queued.");
+    println!("\n3. Our queue can group keys by namespace. The groups take turns, however many keys each has queued.");
     let waited = wait_of_quiet(Some(ObjectKey::namespace), QUICK).await;
     println!("     at {QUICK:?} for each noisy key, the repair waits {waited:?}");
     assert!(waited < QUICK);
 
-    println!("\n4. A turn is no use while every worker hangs. So one group may hold all workers but one.");
+    println!("\n4. Taking turns does not help if every worker hangs. So one group never gets all of the workers.");
     let waited = wait_of_quiet(Some(ObjectKey::namespace), HANGING).await;
     println!("     at {HANGING:?} for each noisy key, the repair waits {waited:?}");
     assert_eq!(waited, Duration::ZERO);
 
     println!("\nA controller groups its keys by namespace by default. `Controller::group_by` takes another function.");
-    println!("\nTry this: set WORKERS to 2. So small a pool keeps no worker free, and the assertion in step 4 fails.");
+    println!("\nTry this: set WORKERS to 2. Such a small pool keeps no worker free, so step 4 fails.");
     println!("\nNext: cargo run --example 12_crash_safety");
 }

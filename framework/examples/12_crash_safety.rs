@@ -11,7 +11,7 @@ use trimtab::{
     testenv::{self, Explorer, explore},
 };
 
-/// Gives each team's namespace a ServiceAccount, and a NetworkPolicy that refuses all ingress.
+/// Gives each team's namespace a ServiceAccount, and a NetworkPolicy that denies all ingress.
 struct Teams {
     checks_each_object: bool,
 }
@@ -53,9 +53,10 @@ fn scenario(checks_each_object: bool) -> Explorer {
 async fn main() -> Result<(), Box<dyn std::error::Error>> {
     println!("Lesson 12: crash safety\n");
     println!("Our controller gives each team's namespace a ServiceAccount, and then a NetworkPolicy.");
-    println!("The explorer runs it once undisturbed, and then again with one fault at each of its writes.");
+    println!("The fault explorer runs it once undisturbed. It then repeats that with one fault at a time, such as");
+    println!("a crash after a write, and checks that the result is the same.");
 
-    println!("\n1. The controller takes the ServiceAccount as proof that it has dealt with the namespace.\n");
+    println!("\n1. The controller assumes that a namespace which has the ServiceAccount is fully set up.\n");
     let finding = match scenario(false).await {
         Err(testenv::Error::Found(finding)) => finding,
         other => panic!("the bug was not found: {other:?}"),
@@ -65,16 +66,15 @@ async fn main() -> Result<(), Box<dyn std::error::Error>> {
     assert_eq!(finding.differences, ["NetworkPolicy blue/team is missing"]);
     println!("\n   The namespace stays open for ever, and no error is logged. Two writes are never one transaction.");
 
-    println!("\n2. The controller checks each object by itself, and makes whichever is missing.\n");
+    println!("\n2. The controller checks each object separately, and creates whichever is missing.\n");
     let explored = scenario(true).await?;
     explored.passed.iter().for_each(|schedule| println!("     passed: {schedule}"));
     assert_eq!(explored.passed.len(), explored.schedules);
     println!("\n   It no longer matters where a reconcile stops, since the next one looks at everything again.");
-    println!("   `ctx.apply` works in this way, so controllers that are built on it get this without trying.");
+    println!("   `ctx.apply` checks each child in this way, so a controller that uses it avoids this mistake.");
 
-    println!("\nTry this: swap the two writes, and let the NetworkPolicy be the proof. Which schedule fails then?");
-    println!(
-        "\nThat was the last lesson. docs/internals.md joins them up, and docs/writing-a-controller.md starts yours."
-    );
+    println!("\nTry this: swap the two writes, and check only for the NetworkPolicy. Which fault breaks that?");
+    println!("\nThat was the last lesson. docs/internals.md shows how the parts fit together, and");
+    println!("docs/writing-a-controller.md helps you start your own controller.");
     Ok(())
 }
