@@ -1,7 +1,7 @@
-//! Delays that double after each failure.
+//! Exponential backoff: a delay that doubles after each failure.
 //!
-//! [`Exponential`] is the formula alone. The framework's own retry loops add jitter to it, so that processes which
-//! failed together do not come back together.
+//! [`Exponential`] computes the delay, and has no state and no jitter. The framework's own retry loops add jitter to
+//! it, so that processes that failed together do not all retry at the same moment.
 //!
 //! ```
 //! use std::time::Duration;
@@ -16,7 +16,7 @@ use std::time::Duration;
 
 use tokio::time::Instant;
 
-/// A delay that starts at a base and doubles up to a cap.
+/// A delay that starts at a base and doubles after each failure, up to a maximum.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Exponential {
     base: Duration,
@@ -24,12 +24,16 @@ pub struct Exponential {
 }
 
 impl Exponential {
-    /// Starts at `base` and never exceeds `cap`.
+    /// Creates a backoff whose first delay is `base` and whose maximum delay is `cap`.
+    ///
+    /// If `base` is greater than `cap`, every delay is `cap`. If `base` is zero, every delay is zero.
     pub const fn new(base: Duration, cap: Duration) -> Self {
         Self { base, cap }
     }
 
-    /// The delay after the `n`-th failure, counted from 0: `base` × 2ⁿ, or the cap if that is less.
+    /// Returns the delay after failure number `n`, where the first failure is 0.
+    ///
+    /// That is `base` × 2ⁿ, or `cap` if that is less. No value of `n` overflows.
     pub fn delay(&self, n: u32) -> Duration {
         let nanos = self.base.as_nanos().saturating_mul(1u128.checked_shl(n).unwrap_or(u128::MAX));
         Duration::from_nanos_u128(nanos.min(self.cap.as_nanos()))

@@ -2,10 +2,12 @@
 
 use std::time::Duration;
 
-/// Why, how urgently and when a key should be handed out, for [`WorkQueue::add_with`](super::WorkQueue::add_with).
+/// The options of one [`WorkQueue::add_with`](super::WorkQueue::add_with): a cause, a priority and a delay.
 ///
-/// Of [`after`](Self::after), [`rate_limited`](Self::rate_limited) and
-/// [`rate_limited_again`](Self::rate_limited_again), the last one called counts.
+/// [`after`](Self::after), [`rate_limited`](Self::rate_limited) and [`rate_limited_again`](Self::rate_limited_again)
+/// replace each other, so only the last one called has an effect.
+///
+/// Several adds of one key merge into one item. Here the second add cancels the timer of the first:
 ///
 /// ```
 /// use std::time::Duration;
@@ -41,21 +43,26 @@ impl When {
 }
 
 impl<C> Add<C> {
-    /// Hands the key out as soon as a worker is free, at priority 0.
+    /// Creates options that add the key at once, at priority 0. The worker reads `cause` from
+    /// [`Item::cause`](super::Item::cause).
     ///
-    /// When adds merge, the first cause stays, except that an add which overtakes a timer brings its own.
-    /// The other is dropped under the queue's lock, so its `Drop` must not call the queue.
+    /// When adds merge, the item gets the cause of the add that is due first. The other cause is dropped under the
+    /// queue's lock, so its `Drop` must not call the queue.
     pub fn new(cause: C) -> Self {
         Self { cause, priority: 0, when: When::Now }
     }
 
-    /// Higher priorities go first, though lower ones [age](super#fairness). When adds merge, the highest priority stays.
+    /// Sets the priority. Default: 0.
+    ///
+    /// Higher priorities are handed out first, but lower ones [cannot starve](super#fairness). When adds merge, the
+    /// item gets the highest of their priorities.
     pub fn priority(mut self, priority: i32) -> Self {
         self.priority = priority;
         self
     }
 
-    /// Adds the key after `delay`, unless another add comes sooner.
+    /// Adds the key after `delay`, like [`WorkQueue::add_after`](super::WorkQueue::add_after). A delay of zero adds it
+    /// at once.
     pub fn after(mut self, delay: Duration) -> Self {
         self.when = if delay.is_zero() { When::Now } else { When::After(delay) };
         self
@@ -68,17 +75,18 @@ impl<C> Add<C> {
         self
     }
 
-    /// Counts a failure. The key waits as long as the queue's limiter says, and then for a permit from its bucket.
+    /// Counts a failure and adds the key after its backoff, like
+    /// [`WorkQueue::add_rate_limited`](super::WorkQueue::add_rate_limited).
     pub fn rate_limited(mut self) -> Self {
         self.when = When::Retry { is_new_failure: true };
         self
     }
 
-    /// Like [`rate_limited`](Self::rate_limited), but repeats the last failure's delay and counts no new failure,
-    /// unless it is the key's first.
+    /// Like [`rate_limited`](Self::rate_limited), but does not increase the key's failure count, so the previous delay
+    /// is repeated. If the key has no failures yet, this counts as its first.
     ///
-    /// This suits a reconcile that an event started in the middle of a backoff. If those counted, a burst of events during a
-    /// short outage would push the delay to its cap.
+    /// Use it when a reconcile that an event started during a backoff fails too. If such failures were counted, a burst
+    /// of events during a short outage would push the delay to its maximum.
     pub fn rate_limited_again(mut self) -> Self {
         self.when = When::Retry { is_new_failure: false };
         self

@@ -9,12 +9,16 @@ use governor::state::{InMemoryState, NotKeyed};
 use governor::{Quota, RateLimiter};
 use tokio::time::Instant;
 
-/// A limit on the retries of all of a queue's keys together. The default is 10 a second, after a burst of 100.
+/// The rate and the burst of a token bucket. Default: 10 permits a second, with a burst of 100.
 ///
-/// In a queue, each retry that succeeds earns two more permits. So retries stay at this rate while a server is down,
-/// and speed up as soon as it is back.
+/// As [`Settings::bucket`](super::Settings::bucket), it limits the retries of all keys of a queue together. Each retry
+/// takes one permit, and each retry that succeeds earns two. So retries stay at this rate while a server is down, and
+/// speed up as soon as it is back.
 ///
-/// This only describes the limit: each queue that is given a copy has permits of its own.
+/// As a client's [`request_limit`](crate::client::Settings::request_limit), it limits requests, and successes earn
+/// nothing.
+///
+/// The value only describes the limit. Two queues that are given the same `Bucket` do not share permits.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Bucket {
     per_second: NonZeroU32,
@@ -22,7 +26,7 @@ pub struct Bucket {
 }
 
 impl Bucket {
-    /// A bucket that holds `burst` permits, starts full, and gains `per_second` each second.
+    /// Describes a bucket that holds up to `burst` permits, starts full, and gains `per_second` permits each second.
     pub const fn new(per_second: NonZeroU32, burst: NonZeroU32) -> Self {
         Self { per_second, burst }
     }

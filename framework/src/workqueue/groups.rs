@@ -12,9 +12,12 @@ const SLOW: Duration = Duration::from_secs(1);
 /// How long the mark lasts. One quick success must not end it, since the group's other keys may still hang.
 const RECOVERY: Duration = Duration::from_secs(30);
 
-/// Names the group of a key, such as its namespace. It must always give the same answer for the same key.
+/// A function that returns the group of a key, such as its namespace. See [Fairness](super#fairness).
 ///
-/// Keys for which it returns `None` take their turns together, as one group, but may hold any number of workers.
+/// It must always return the same group for the same key. It runs under the queue's lock, so it must not call the
+/// queue.
+///
+/// The keys for which it returns `None` take their turns as one group, but may occupy any number of workers.
 pub type GroupBy<K> = fn(&K) -> Option<&str>;
 
 /// The hash of a group's name, which saves storing the name. Two groups with one hash would merely share their turns.

@@ -24,20 +24,21 @@ use std::time::Duration;
 
 use crate::backoff::Exponential;
 
-/// Chooses the delay before a retry.
+/// Chooses how long a key waits before it is retried. Set one as [`Settings::limiter`](super::Settings::limiter).
 pub trait RateLimiter<K>: Send + Sync + 'static {
-    /// The delay after the `n`-th failure of `key`, counted from 0.
+    /// Returns the delay after failure number `n` of `key`. The first failure is 0, and
+    /// [`forget`](super::WorkQueue::forget) restarts the count.
     ///
     /// This runs under the queue's lock: it must be quick, and must not call the queue.
     fn delay(&self, key: &K, n: u32) -> Duration;
 }
 
-/// Doubles the delay with each failure. The default runs from 5 ms to 5 minutes.
+/// A [`RateLimiter`] that doubles a key's delay with each failure, without jitter. Default: from 5 ms to 5 minutes.
 #[derive(Clone, Copy, Debug)]
 pub struct ExponentialLimiter(Exponential);
 
 impl ExponentialLimiter {
-    /// Starts at `base` and never exceeds `cap`.
+    /// Creates a limiter whose first delay is `base` and whose maximum delay is `cap`.
     pub const fn new(base: Duration, cap: Duration) -> Self {
         Self(Exponential::new(base, cap))
     }

@@ -67,10 +67,10 @@ struct Attached {
 }
 
 impl Metrics {
-    /// Registers the metrics.
+    /// Creates the metrics and registers them with `registry`.
     ///
     /// # Errors
-    /// If the registry has them already. Clone the first `Metrics` to share it between queues.
+    /// If the registry already has them. To share them between queues, clone the first `Metrics`.
     pub fn new(registry: &Registry) -> prometheus::Result<Self> {
         let labels = &["controller", "name"];
         let counter = |name, help| IntCounterVec::new(Opts::new(name, help), labels);
@@ -91,15 +91,16 @@ impl Metrics {
         Ok(metrics)
     }
 
-    /// The metrics of one queue, for [`Settings::metrics`](super::Settings::metrics).
+    /// Returns the metrics of the queue called `name`, to be set as [`Settings::metrics`](super::Settings::metrics).
     ///
-    /// Its series last as long as the queue does. A later queue with the same name takes them over.
+    /// The series appear when the queue is created, and are removed after it is dropped. If two queues have the same
+    /// name, the later one takes the series over.
     pub fn queue(&self, name: &str) -> QueueMetrics {
         QueueMetrics { name: name.to_owned(), families: self.0.clone() }
     }
 }
 
-/// One queue's place in the [`Metrics`].
+/// The metrics of one named queue. [`Metrics::queue`] returns it.
 #[derive(Clone)]
 pub struct QueueMetrics {
     name: String,

@@ -13,9 +13,9 @@
 //!                                                 ^────── if added meanwhile ──┘
 //! ```
 //!
-//! To learn how it works, read `state.rs`, which has all of add, get and done. The queue knows nothing of Kubernetes,
-//! and starts no task. Under its lock it hashes, clones and drops keys, and drops causes. None of those may call the
-//! queue, or it hangs.
+//! The queue knows nothing of Kubernetes, and starts no task. It hashes, clones and drops keys, and drops causes, while
+//! it holds its lock. So those implementations must not call the queue, or they deadlock. To learn how the queue works,
+//! read `state.rs`, which holds the logic of add, get and done.
 //!
 //! ```
 //! use trimtab::workqueue::WorkQueue;
@@ -42,15 +42,18 @@
 //!
 //! # Fairness
 //!
-//! With [`Settings::group_by`], keys belong to groups, such as their namespaces. One group's flood, failures or slow
-//! reconciles then do not hold up another's keys. Without it, keys of one priority are first in, first out.
+//! With [`Settings::group_by`], each key belongs to a *group*, such as its namespace. A group with very many keys, or
+//! with failing or slow reconciles, then cannot starve the other groups. Without groups, keys of one priority are
+//! handed out first in, first out.
 //!
 //! - Within a priority, groups take turns.
-//! - With or without groups, a low priority ages: every eighth turn goes to one of the lower priorities that wait.
-//! - With more than two workers, one group never holds them all.
-//! - Groups in which a reconcile has failed in the last 30 seconds, or has taken over a second, hold at most half of the
-//!   workers while others wait. With more than two workers, they never hold all.
-//! - Groups take turns at the [`Bucket`]'s permits.
+//! - With or without groups, low priorities cannot starve: every eighth turn goes to one of the lower priorities that
+//!   have keys waiting.
+//! - With more than two workers, one group never occupies all of them.
+//! - A group is *troubled* once one of its reconciles fails or takes over a second. It recovers at its first quick
+//!   success after 30 seconds without either. While other keys wait, the troubled groups together occupy at most half
+//!   of the workers. With more than two workers, they never occupy all of them.
+//! - When retries wait for the [`Bucket`], groups take turns at its permits.
 //!
 //! So if a key is the *n*-th of its group at its priority, and *g* groups have keys there, it is handed out within
 //! *n* × *g* turns of that priority. The highest priority has at least 7 of every 8 turns.

@@ -12,18 +12,36 @@ use tokio::time::{Instant, timeout_at};
 use super::state::{Processing, State};
 use super::{Add, Bucket, ExponentialLimiter, GroupBy, QueueMetrics, RateLimiter};
 
-/// How a [`WorkQueue`] paces retries and shares out its workers, and where it reports.
+/// The retry delays, fairness and metrics of a [`WorkQueue`]. Start from the default, and set the fields that you need:
+///
+/// ```
+/// use trimtab::{ObjectKey, workqueue::{Settings, WorkQueue}};
+///
+/// let mut settings = Settings::<ObjectKey>::default();
+/// settings.group_by = Some(ObjectKey::namespace);
+/// settings.workers = 4;
+/// let queue: WorkQueue<ObjectKey> = WorkQueue::with_settings(settings);
+///
+/// for key in ["dev/a", "dev/b", "qat/c"] {
+///     queue.add(key.into());
+/// }
+/// // The namespaces take turns.
+/// let order = std::iter::from_fn(|| Some(queue.try_get()?.key().to_string()));
+/// assert_eq!(Vec::from_iter(order), ["dev/a", "qat/c", "dev/b"]);
+/// ```
 #[non_exhaustive]
 pub struct Settings<K> {
-    /// Each key's delay after a failure. By default it doubles from 5 ms to 5 minutes.
+    /// Chooses each key's delay after a failure. Default: a delay that doubles from 5 ms to 5 minutes.
     pub limiter: Box<dyn RateLimiter<K>>,
-    /// The limit on all retries together, which never holds up other adds. By default 10 a second, in bursts of 100.
+    /// The rate limit on the retries of all keys together. Other adds are not limited. `None` turns the limit off.
+    /// Default: 10 a second, with a burst of 100.
     pub bucket: Option<Bucket>,
-    /// Puts the keys into groups, which are [treated fairly](super#fairness). By default there are none.
+    /// Puts the keys into groups, which [share the workers fairly](super#fairness). Default: no groups.
     pub group_by: Option<GroupBy<K>>,
-    /// How many workers you run. A group's share of them follows from this. Default: 1.
+    /// The number of workers that you run. The queue starts none itself, and uses the number only to compute each
+    /// group's share. Default: 1.
     pub workers: usize,
-    /// By default there are no metrics.
+    /// Where the queue reports its metrics. Default: no metrics.
     pub metrics: Option<QueueMetrics>,
 }
 
@@ -34,7 +52,9 @@ impl<K> Default for Settings<K> {
     }
 }
 
-/// A queue of keys `K`, each with the cause `C` of its next reconcile. Clones share the queue.
+/// A work queue that deduplicates, delays and rate-limits keys of type `K`. Clones share the same queue.
+///
+/// `C` is the type of the *cause*: an optional value that tells the worker why the key was added. See [`Add`].
 ///
 /// The [module's documentation](super) has the rules and an example.
 pub struct WorkQueue<K, C = ()> {
@@ -94,12 +114,12 @@ where
     K: Hash + Eq + Clone + Send + Sync + 'static,
     C: Send + 'static,
 {
-    /// An empty queue with the default [`Settings`].
+    /// Creates an empty queue with the default [`Settings`].
     pub fn new() -> Self {
         Self::with_settings(Settings::default())
     }
 
-    /// An empty queue. Only [`get`](Self::get) needs a tokio runtime.
+    /// Creates an empty queue with the given settings. This does not need a tokio runtime.
     pub fn with_settings(settings: Settings<K>) -> Self {
         let metrics = settings.metrics.clone();
         let locked = Mutex::new(Locked { state: State::new(settings), watcher: None });
@@ -109,7 +129,14 @@ where
         Self { shared }
     }
 
-    /// Marks `key` dirty and cancels its timer. A key that is dirty already keeps its place.
+    /// Adds `key` at priority 0, and cancels any delay or backoff that it is waiting for.
+    ///
+    /// - If the key is already queued, it keeps its place and is handed out once. If it is queued at a negative
+    ///   priority, it moves up to 0.
+    /// - If the key is being processed, it is queued when its [`Item`] is dropped.
+    /// - If the queue is shut down, nothing happens.
+    ///
+    /// The key's failure count is not changed.
     pub fn add(&self, key: K)
     where
         C: Default,
@@ -117,7 +144,11 @@ where
         self.add_with(key, Add::new(C::default()));
     }
 
-    /// Adds `key` after `delay`. The earliest of a key's deadlines wins, and a dirty key is not postponed.
+    /// Adds `key` after `delay`. A delay of zero is the same as [`add`](Self::add).
+    ///
+    /// A key is never postponed. If it is already waiting, the earlier deadline is used and the later one is dropped.
+    /// If it is already dirty, no timer is set. So for a periodic reconcile, call this again each time that the key is
+    /// processed.
     pub fn add_after(&self, key: K, delay: Duration)
     where
         C: Default,
@@ -125,9 +156,14 @@ where
         self.add_with(key, Add::new(C::default()).after(delay));
     }
 
-    /// Counts a failure of `key`, and adds it once the [limiter and the bucket](Settings) allow.
+    /// Counts a failure of `key`, and adds it after a backoff.
     ///
-    /// The count takes memory until [`forget`](Self::forget) is called.
+    /// The key first waits for the delay that [`Settings::limiter`] chooses, and then for a permit from
+    /// [`Settings::bucket`]. Any add that is due sooner ends the wait. If the key is already dirty, the failure is
+    /// counted but the key is not delayed.
+    ///
+    /// The queue remembers the count until you call [`forget`](Self::forget), so call that for a key that you give up
+    /// on too.
     pub fn add_rate_limited(&self, key: K)
     where
         C: Default,
@@ -135,27 +171,38 @@ where
         self.add_with(key, Add::new(C::default()).rate_limited());
     }
 
-    /// Adds `key` with a cause, a priority or a delay. If that raises the priority of a queued key, it goes to the back
-    /// at its new priority.
+    /// Adds `key` with the cause, priority and delay in `add`. The rules of [`add`](Self::add) and
+    /// [`add_after`](Self::add_after) apply.
+    ///
+    /// If this raises the priority of a queued key, the key moves to the back of its new priority.
     pub fn add_with(&self, key: K, add: Add<C>) {
         self.shared.change(|state| state.add(key, add));
     }
 
-    /// Clears the failures of `key`. It keeps its place in the queue, or its timer.
+    /// Resets the failure count of `key`, so that its next backoff starts from the shortest delay. It does not remove
+    /// the key from the queue or cancel its timer. For an unknown key it does nothing.
     ///
-    /// Call this after a success, before you drop the [`Item`]. A key that is done with failures counts as failing.
+    /// Call this after a success, and before you drop the [`Item`]. If the key still has failures when its item is
+    /// dropped, the queue treats that reconcile as failed: it earns no permits, and its group counts as
+    /// [troubled](super#fairness).
     pub fn forget(&self, key: &K) {
         self.shared.change(|state| state.forget(key));
     }
 
-    /// The failures of `key` since it was last [forgotten](Self::forget).
+    /// Returns the number of failures of `key` since it was last [forgotten](Self::forget), or 0 for an unknown key.
     pub fn num_requeues(&self, key: &K) -> u32 {
         self.shared.look(|state| state.entries.find(key).map_or(0, |slot| state.entries[slot].failures))
     }
 
-    /// Waits for a key. Returns `None` once the queue is shut down.
+    /// Waits for the next key, and marks it as processing until the returned [`Item`] is dropped.
     ///
-    /// It is safe to cancel: dropping the future loses neither a key nor another worker's wake-up.
+    /// Returns `None` once the queue is shut down, even if keys were still queued.
+    ///
+    /// It is safe to cancel, as in `tokio::select!`: dropping the future loses neither a key nor another worker's
+    /// wake-up.
+    ///
+    /// # Panics
+    /// If it has to wait for a delayed key outside a tokio runtime with timers enabled.
     pub async fn get(&self) -> Option<Item<K, C>> {
         // A worker that always finds a key must still let other tasks run.
         tokio::task::coop::consume_budget().await;
@@ -181,7 +228,10 @@ where
         }
     }
 
-    /// Takes a key if one is queued, and its group may have another worker.
+    /// Like [`get`](Self::get), but does not wait.
+    ///
+    /// Returns `None` if no key is queued, if every queued key belongs to a group that already has its share of the
+    /// workers, or if the queue is shut down.
     pub fn try_get(&self) -> Option<Item<K, C>> {
         self.shared.change(State::get).map(|found| self.item(found))
     }
@@ -190,25 +240,30 @@ where
         Item { shared: self.shared.clone(), processing }
     }
 
-    /// The number of keys that wait for a worker. Processing and delayed keys do not count.
+    /// Returns the number of keys that are waiting for a worker. Keys that are processing, delayed or in backoff are
+    /// not counted.
     pub fn len(&self) -> usize {
         self.shared.look(|state| state.queue.len())
     }
 
-    /// Whether no key waits for a worker.
+    /// Returns whether no key is waiting for a worker. Keys may still be processing, delayed or in backoff.
     pub fn is_empty(&self) -> bool {
         self.len() == 0
     }
 
-    /// Drops all queued and delayed keys, ignores later adds, and makes every [`get`](Self::get) return `None`.
+    /// Shuts the queue down, without waiting for the keys that are processing.
     ///
-    /// It also ends the wait of any [`shut_down_with_drain`](Self::shut_down_with_drain).
+    /// All queued and delayed keys are dropped, later adds are ignored, and every [`get`](Self::get) returns `None`.
+    /// Any [`shut_down_with_drain`](Self::shut_down_with_drain) that is waiting returns. A queue cannot be restarted.
     pub fn shut_down(&self) {
         self.shared.change(State::shut_down);
         self.shared.drain_over.notify_waiters();
     }
 
-    /// Shuts down, then waits until no key is processing.
+    /// Shuts the queue down, and waits until every [`Item`] that was handed out has been dropped.
+    ///
+    /// Keys that were still queued are dropped, as with [`shut_down`](Self::shut_down). Do not call this while you hold
+    /// an item yourself, or it waits for ever.
     pub async fn shut_down_with_drain(&self) {
         // Made first, so that it hears of a last item that is dropped right after the check.
         let drain_over = self.shared.drain_over.notified();
@@ -218,14 +273,16 @@ where
         }
     }
 
-    /// Whether the queue was shut down.
+    /// Returns whether the queue has been shut down. Keys may still be processing.
     pub fn is_shut_down(&self) -> bool {
         self.shared.look(|state| state.is_shut_down)
     }
 }
 
-/// A key that is processing. Nobody else gets the key until this is dropped, which is client-go's `Done`. So neither a
-/// panic nor a cancellation can strand it.
+/// A key that a worker is processing. No other worker gets the same key until this is dropped.
+///
+/// Dropping it is client-go's `Done`, so the key is released even if the worker panics or is cancelled. Dropping it
+/// does not retry the key: after a failure, call [`WorkQueue::add_rate_limited`].
 #[must_use = "dropping an item marks its key as done"]
 pub struct Item<K: Hash + Eq + Clone + 'static, C = ()> {
     shared: Arc<Shared<K, C>>,
@@ -233,17 +290,17 @@ pub struct Item<K: Hash + Eq + Clone + 'static, C = ()> {
 }
 
 impl<K: Hash + Eq + Clone + 'static, C> Item<K, C> {
-    /// The key to work on.
+    /// Returns the key to process.
     pub fn key(&self) -> &K {
         &self.processing.key
     }
 
-    /// Why it was queued. See [`Add::new`].
+    /// Returns why the key was added. [`Add::new`] says which cause is kept when several adds merge.
     pub fn cause(&self) -> &C {
         &self.processing.request.cause
     }
 
-    /// The highest priority among the adds that led to this item.
+    /// Returns the highest priority among the adds that were merged into this item.
     pub fn priority(&self) -> i32 {
         self.processing.request.priority
     }
