@@ -5,23 +5,24 @@
 //!               \____________ SharedInformer ____________/     \___________ Controller __________/
 //! ```
 //!
-//! To write an operator, import the [`prelude`] and start with [`controller`], which has a whole one. The parts below it
-//! work alone too: the [`workqueue`] knows nothing of Kubernetes, and an [`informer`] needs no controller.
+//! To write an operator, import the [`prelude`] and start with [`controller`], which shows a complete one. The lower
+//! layers can also be used alone: the [`workqueue`] knows nothing of Kubernetes, and an [`informer`] needs no
+//! controller.
 //!
 //! | To | Use |
 //! |---|---|
-//! | Make children, and ask whether they are ready | [`controller::Context::apply`], [`from_json`], [`readiness`] |
-//! | Make any other object right, and report on it | [`write`](mod@write), [`status`] |
+//! | Write owned objects, and check readiness | [`controller::Context::apply`], [`from_json`], [`readiness`] |
+//! | Write objects that you do not own, and report a status | [`write`](mod@write), [`status`] |
 //! | Send any other request | [`client`] |
-//! | Validate a spec | [`checked`], [`validation`], [`quantity`] |
-//! | Default, validate or convert on admission | `webhook`, with the feature `webhooks` |
-//! | Get flags, logs and commands | `manager::main`, with the feature `cli` |
-//! | Cache less than whole objects | [`object`], [`Metadata`], [`Packed`], [`informer::Watch`] |
-//! | Find cached objects | [`store`] |
-//! | Clean up, report and own | [`finalizer`], [`condition`], [`events`], [`owner`] |
-//! | Log without ever blocking | [`logging`] |
-//! | Generate your roles | [`rbac`] |
-//! | Test, with a real API server or with none | `testenv`, with the feature of that name |
+//! | Validate a spec | [`checked`], [`validation`], [`quantity`], [`selector`] |
+//! | Write defaulting, validating or conversion webhooks | `webhook`, with the feature `webhooks` |
+//! | Get a `main` with flags, logs and subcommands | `manager::main`, with the feature `cli` |
+//! | Cache only part of each object | [`object`], [`Metadata`], [`Packed`], [`informer::Watch`] |
+//! | Look up cached objects by key or by index | [`store`] |
+//! | Use finalizers, conditions, Events and owner references | [`finalizer`], [`condition`], [`events`], [`owner`] |
+//! | Log without blocking | [`logging`] |
+//! | Generate RBAC roles | [`rbac`] |
+//! | Test with or without a real API server | `testenv`, with the feature `testenv` |
 //!
 //! Your program chooses the Kubernetes version, with a feature of `k8s-openapi` such as `v1_33`.
 

@@ -1,7 +1,8 @@
 //! A label selector for the spec of a custom resource.
 //!
-//! With Kubernetes' own type, the server prunes `matchLabel:` (no `s`) and leaves `{}`, which selects everything. The
-//! schema of [`LabelSelector`] keeps unknown fields, and [`LabelSelector::compile`] refuses them.
+//! With Kubernetes' own type, a typo is dangerous. If a user writes `matchLabel:` without the `s`, the API server
+//! prunes the unknown field and stores `{}`, which selects everything. The schema of [`LabelSelector`] preserves
+//! unknown fields, so that [`LabelSelector::compile`] can reject them.
 //!
 //! ```
 //! use kube_core::SelectorExt;
@@ -62,8 +63,19 @@ pub struct Requirement {
 }
 
 impl LabelSelector {
-    /// Checks the selector, which stands at `path` in its object, and gives the form that matches labels. It may
-    /// have up to 100 labels and expressions.
+    /// Validates the selector, and converts it to a [`Selector`] that can be matched against labels.
+    ///
+    /// `path` is the selector's place in its resource, such as `spec.selector`. It is used only in errors. An empty
+    /// selector is valid, and selects everything.
+    ///
+    /// # Errors
+    /// Returns the first of these problems, with the path of the field:
+    ///
+    /// - There is an unknown field.
+    /// - There are more than 100 labels and expressions in all.
+    /// - A label key or value is malformed.
+    /// - An operator is not `In`, `NotIn`, `Exists` or `DoesNotExist`.
+    /// - `In` or `NotIn` has no values, or `Exists` or `DoesNotExist` has some.
     pub fn compile(&self, path: &str) -> Result<Selector, FieldError> {
         self.unknown.check(path)?;
         if self.keys().count() > MAX_TERMS {
@@ -78,14 +90,14 @@ impl LabelSelector {
         labels.chain(requirements.map(|(i, term)| term.compile(&format!("{path}.matchExpressions[{i}]")))).collect()
     }
 
-    /// The keys of the labels that have a say in what it selects.
+    /// Returns the label keys in `matchLabels` and `matchExpressions`. A key that is used twice is returned twice.
     pub fn keys(&self) -> impl Iterator<Item = &String> {
         self.match_labels.keys().chain(self.match_expressions.iter().map(|term| &term.key))
     }
 }
 
 impl Requirement {
-    /// A condition on the label `key`.
+    /// Creates a requirement on the label `key`. The arguments are not validated until [`LabelSelector::compile`].
     pub fn new(key: impl Into<String>, operator: impl Into<String>, values: Vec<String>) -> Self {
         Self { key: key.into(), operator: operator.into(), values, unknown: UnknownFields::default() }
     }

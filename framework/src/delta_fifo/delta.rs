@@ -1,24 +1,25 @@
 use crate::object::{Entry, ObjectKey};
 
-/// One thing that happened to an object.
+/// One change to an object, with the object's state.
 #[derive(Debug)]
 pub enum Delta<K> {
-    /// A watch saw it appear.
+    /// A watch reported that the object was created, or entered the watch's scope.
     Added(Entry<K>),
-    /// A watch saw it change.
+    /// A watch reported that the object changed.
     Updated(Entry<K>),
-    /// A watch saw it go, in this final state.
+    /// A watch reported that the object was deleted, or left the watch's scope. This is its final state.
     Deleted(Entry<K>),
-    /// A list held it. It may or may not have changed.
+    /// The object was in a list. It may be new, changed or unchanged.
     Replaced(Entry<K>),
-    /// A list no longer held it. This is the newest state known, which may not be the final one.
+    /// The object was missing from a list, so its deletion was missed. This is the last known state, which may not be
+    /// the final one. client-go calls this `DeletedFinalStateUnknown`.
     Tombstone(Entry<K>),
-    /// Nothing happened: a resync repeats the stored state.
+    /// A resync repeats the stored state. The object has not changed.
     Sync(Entry<K>),
 }
 
 impl<K> Delta<K> {
-    /// The state of the object that the delta carries.
+    /// Returns the state of the object that the delta carries.
     pub fn entry(&self) -> &Entry<K> {
         match self {
             Self::Added(entry)
@@ -30,13 +31,15 @@ impl<K> Delta<K> {
         }
     }
 
-    /// Whether the object is gone.
+    /// Returns whether this is [`Deleted`](Self::Deleted) or [`Tombstone`](Self::Tombstone).
     pub fn is_deletion(&self) -> bool {
         matches!(self, Self::Deleted(_) | Self::Tombstone(_))
     }
 }
 
-/// Everything that happened to one key since the last pop, oldest first. Never empty.
+/// The deltas of one key since the last pop. It is never empty, and iterates from the oldest to the newest.
+///
+/// Every delta is kept, except that two deletions in a row are merged into one.
 #[derive(Debug)]
 pub struct Deltas<K> {
     key: ObjectKey,
@@ -50,12 +53,12 @@ impl<K> Deltas<K> {
         Self { key, older: Vec::new(), newest: delta }
     }
 
-    /// The key.
+    /// Returns the key of the object.
     pub fn key(&self) -> &ObjectKey {
         &self.key
     }
 
-    /// The last thing that happened.
+    /// Returns the most recent delta.
     pub fn newest(&self) -> &Delta<K> {
         &self.newest
     }
@@ -83,15 +86,18 @@ impl<K> IntoIterator for Deltas<K> {
     }
 }
 
-/// Everything that was queued, as one step from one state of the server to a later one.
+/// Everything that was queued when [`DeltaFifo::pop`](super::DeltaFifo::pop) was called.
+///
+/// Apply it to the store in one write, so that readers never see half of a list.
 #[derive(Debug)]
 #[non_exhaustive]
 pub struct Batch<K> {
     /// The deltas of each key, in the order in which the keys first arrived.
     pub keys: Vec<Deltas<K>>,
-    /// The newest resourceVersion seen, if it moved. A bookmark moves it without any delta.
+    /// The newest resourceVersion, or `None` if none has arrived since the last pop. After a bookmark, a batch can have
+    /// a resourceVersion and no keys.
     pub resource_version: Option<String>,
-    /// Whether the batch holds the first list.
+    /// Whether the batch contains the first list. This is true for exactly one batch.
     pub initial: bool,
     /// The reflector's number for the latest list that the batch holds.
     pub(crate) list: Option<u64>,

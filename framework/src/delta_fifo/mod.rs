@@ -1,7 +1,10 @@
 //! The queue of changes between a reflector and its store.
 //!
-//! It keeps every change of a key, in order. Its special job is [`replace`](DeltaFifo::replace): given a fresh
-//! list, it works out which objects went while nobody was watching, and queues a tombstone for each.
+//! It keeps every change of each key, in order. It also detects missed deletions: given a new list,
+//! [`replace`](DeltaFifo::replace) queues a [tombstone](Delta::Tombstone) for each known object that is no longer in
+//! it.
+//!
+//! A [`SharedInformer`](crate::informer::SharedInformer) has this built in, so a controller never uses it directly.
 //!
 //! ```
 //! use k8s_openapi::api::core::v1::ConfigMap;
@@ -41,7 +44,7 @@ pub use delta::{Batch, Delta, Deltas};
 /// How many deltas may wait before [`DeltaFifo::push`] waits too.
 pub(crate) const CAPACITY: usize = 2000;
 
-/// Changes waiting to be applied to a store. Clones share the queue.
+/// A queue of changes that wait to be applied to a store. Clones share the same queue.
 pub struct DeltaFifo<K> {
     shared: Arc<Shared<K>>,
 }
@@ -75,7 +78,10 @@ enum FirstList {
 }
 
 impl<K: Object> DeltaFifo<K> {
-    /// An empty queue, whose consumer applies what it pops to `store`.
+    /// Creates an empty queue.
+    ///
+    /// The queue only reads `store`, to learn which objects are known. The caller of [`pop`](Self::pop) must apply each
+    /// batch to that same store.
     pub fn new(store: Store<K>) -> Self {
         Self::for_namespace(store, None)
     }
@@ -93,9 +99,12 @@ impl<K: Object> DeltaFifo<K> {
         Self { shared: Arc::new(Shared { state, store, namespace, filled: Notify::new(), drained: Notify::new() }) }
     }
 
-    /// Queues what a watch saw. While the queue is full it waits, which pauses the watch and loses nothing.
+    /// Queues one delta from a watch.
     ///
-    /// The deletion of a key that is neither queued nor stored only moves the resourceVersion.
+    /// While 2,000 or more deltas are queued, it waits for a [`pop`](Self::pop). That pauses the watch, and loses no
+    /// event.
+    ///
+    /// The deletion of a key that is neither queued nor stored is dropped, and only advances the resourceVersion.
     pub async fn push(&self, delta: Delta<K>) {
         while self.len() >= CAPACITY {
             let drained = pin!(self.shared.drained.notified());
@@ -116,12 +125,16 @@ impl<K: Object> DeltaFifo<K> {
         });
     }
 
-    /// Notes that the server has reached a resourceVersion with nothing more to tell.
+    /// Records a watch bookmark: the server has reached this resourceVersion with no further changes. The next batch
+    /// carries the version, even if it has no deltas.
     pub fn bookmark(&self, resource_version: impl Into<String>) {
         self.change(|state| state.version = Some(resource_version.into()));
     }
 
-    /// Queues a complete list: `Replaced` for each object in it, and a tombstone for each known key that is not.
+    /// Queues a complete list that was read at `resource_version`. It never waits, however full the queue is.
+    ///
+    /// Each listed object gets a [`Delta::Replaced`]. Each key that is stored or queued, but not listed, gets a
+    /// [`Delta::Tombstone`].
     pub fn replace(&self, list: impl IntoIterator<Item = Entry<K>>, resource_version: impl Into<String>) {
         self.replace_numbered(list.into_iter().collect(), resource_version.into(), 0, false);
     }
@@ -151,7 +164,7 @@ impl<K: Object> DeltaFifo<K> {
         });
     }
 
-    /// Queues `Sync` for each stored object that has nothing pending.
+    /// Queues a [`Delta::Sync`] for each stored object that has no delta queued. It sends no request.
     pub fn resync(&self) {
         self.change(|state| {
             self.shared.store.with_entries(|stored| {
@@ -164,10 +177,12 @@ impl<K: Object> DeltaFifo<K> {
         });
     }
 
-    /// Waits until something is queued, and hands all of it to `apply`.
+    /// Waits until a delta or a new resourceVersion is queued, passes everything queued to `apply`, and returns its
+    /// result. Dropping the future loses nothing.
     ///
-    /// `apply` runs under the queue's lock and should write the store there. Otherwise a `replace` could miss an
-    /// object that has left the queue and not yet reached the store. It must not call the queue.
+    /// `apply` runs under the queue's lock, so it must not call the queue. Write the batch to the store inside `apply`.
+    /// If you wrote it afterwards, a concurrent [`replace`](Self::replace) could find an object in neither the queue
+    /// nor the store, and miss its deletion.
     pub async fn pop<T>(&self, apply: impl FnOnce(Batch<K>) -> T) -> T {
         loop {
             {
@@ -183,17 +198,17 @@ impl<K: Object> DeltaFifo<K> {
         }
     }
 
-    /// Whether the first list has been popped and applied. It never turns false again.
+    /// Returns whether the first list has been popped. Once true, it stays true.
     pub fn has_synced(&self) -> bool {
         self.shared.state.lock().first_list == FirstList::Consumed
     }
 
-    /// How many deltas wait.
+    /// Returns the number of queued deltas. A key with several deltas counts several times.
     pub fn len(&self) -> usize {
         self.shared.state.lock().deltas
     }
 
-    /// Whether no delta waits.
+    /// Returns whether no delta is queued.
     pub fn is_empty(&self) -> bool {
         self.len() == 0
     }

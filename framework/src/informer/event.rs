@@ -2,46 +2,50 @@ use std::sync::Arc;
 
 use crate::object::{Entry, Object, ObjectKey};
 
-/// A change to an informer's store, as its handlers hear of it.
+/// A change to an informer's store, as passed to its handlers.
+///
+/// If an object is deleted and created again under the same name, handlers get `Deleted` and then `Added`, never
+/// `Updated`. That holds even if the informer missed the deletion.
 #[derive(Debug)]
 pub enum Event<K> {
-    /// The object appeared.
+    /// The object was created, entered the informer's scope, or was in the first list.
     Added {
         /// The object.
         object: Entry<K>,
-        /// Whether it was there before the informer or this handler started.
+        /// Whether the object was in the first list, or was already in the store when this handler was added.
         initial: bool,
     },
-    /// The object changed, or a resync repeats it. Both states have the same UID.
+    /// The object changed, or a [resync](super::HandlerSettings::resync) repeats it. Both states have the same UID.
     Updated {
-        /// The state that this handler last heard of.
+        /// The previous state that this handler was given.
         old: Entry<K>,
-        /// The state now.
+        /// The new state.
         new: Entry<K>,
     },
     /// The object was deleted, or left the informer's scope.
     Deleted {
         /// Its last known state.
         object: Entry<K>,
-        /// Whether the deletion itself was missed, so that `object` may not be the final state.
+        /// Whether the informer missed the deletion and noticed it later. `object` may then not be the final state.
+        /// client-go calls this `DeletedFinalStateUnknown`.
         tombstone: bool,
     },
 }
 
 impl<K: Object> Event<K> {
-    /// The object's key.
+    /// Returns the object's key.
     pub fn key(&self) -> ObjectKey {
         self.latest().key()
     }
 
-    /// The newest state in the event.
+    /// Returns the newest state in the event. For a deletion, that is the last known state.
     pub fn latest(&self) -> &Entry<K> {
         match self {
             Self::Added { object, .. } | Self::Updated { new: object, .. } | Self::Deleted { object, .. } => object,
         }
     }
 
-    /// The state before the event, unless the object is new.
+    /// Returns the state before the event, or `None` for `Added`.
     pub fn before(&self) -> Option<&Entry<K>> {
         match self {
             Self::Added { .. } => None,
@@ -49,27 +53,27 @@ impl<K: Object> Event<K> {
         }
     }
 
-    /// The state after the event, unless the object is gone.
+    /// Returns the state after the event, or `None` for `Deleted`.
     pub fn after(&self) -> Option<&Entry<K>> {
         (!matches!(self, Self::Deleted { .. })).then(|| self.latest())
     }
 
-    /// The states before and after, where there are such.
+    /// Returns the states in the event: the old and then the new one for `Updated`, and the only one otherwise.
     pub fn entries(&self) -> impl Iterator<Item = &Entry<K>> {
         self.before().into_iter().chain(self.after())
     }
 
-    /// Those of the states before and after that could be decoded.
+    /// Like [`entries`](Self::entries), but leaves out the states that could not be decoded.
     pub fn objects(&self) -> impl Iterator<Item = &Arc<K>> {
         self.entries().filter_map(Entry::object)
     }
 
-    /// Whether this is an add for an object that was there from the start.
+    /// Returns whether this is an `Added` for an object that already existed when the informer or the handler started.
     pub fn is_initial(&self) -> bool {
         matches!(self, Self::Added { initial: true, .. })
     }
 
-    /// Whether this is an update in which nothing changed.
+    /// Returns whether this is an `Updated` whose two states have the same resourceVersion, as in a periodic resync.
     pub fn is_resync(&self) -> bool {
         matches!(self, Self::Updated { old, new } if old.stamp().is_same(new.stamp()))
     }

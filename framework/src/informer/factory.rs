@@ -19,7 +19,29 @@ use crate::{
     reflector,
 };
 
-/// Makes one informer for each kind, scope and Rust type, however many ask for it. Clones share them.
+/// Creates informers and shares them, like client-go's `SharedInformerFactory`. Clones share the same informers.
+///
+/// Two requests get the same informer if they have the same kind, scope and Rust type, and agree on
+/// [`optional`](Watch::optional) and [`if_permitted`](Watch::if_permitted). A [`Manager`](crate::manager::Manager) has
+/// its own factory, so you need one only in a program without a manager:
+///
+/// ```
+/// use k8s_openapi::api::core::v1::{Node, Pod};
+/// use tokio_util::sync::CancellationToken;
+/// use trimtab::{client::Client, informer::{Error, Factory, Watch}};
+///
+/// async fn count(client: Client, stop: CancellationToken) -> Result<(), Error> {
+///     let factory = Factory::new(client, Default::default());
+///     let pods = factory.informer_for(Watch::<Pod>::new())?;
+///     let nodes = factory.informer_for(Watch::<Node>::new())?;
+///     tokio::spawn(factory.run(stop));
+///
+///     pods.wait_synced().await?;
+///     nodes.wait_synced().await?;
+///     println!("{} Pods on {} Nodes", pods.store().len(), nodes.store().len());
+///     Ok(())
+/// }
+/// ```
 #[derive(Clone)]
 pub struct Factory {
     client: Client,
@@ -49,38 +71,43 @@ pub(super) struct Made {
 }
 
 impl Factory {
-    /// A factory whose informers list as `reflector` says.
+    /// Creates a factory with no informers. They will use the `reflector` settings, unless their watch
+    /// [has its own](Watch::reflector).
     pub fn new(client: Client, reflector: reflector::Settings) -> Self {
         Self { client, reflector, made: Arc::default(), grown: Arc::default(), closed: Arc::default() }
     }
 
-    /// The informer for what `watch` describes.
+    /// Returns the informer for `watch`, and creates it if there is none. If the factory is running, a new informer
+    /// starts at once.
     ///
     /// # Errors
-    /// If one exists for this kind, scope and type, but with another transform.
+    /// [`Error::TransformClash`] if the existing informer has a transform of another name, or differs in whether it has
+    /// a transform or keeps `managedFields`.
     pub fn informer_for<K: Object>(&self, watch: Watch<K>) -> Result<SharedInformer<K>, Error> {
         let (informer, clash) = self.get_or_make(watch);
         clash.map_or(Ok(informer), Err)
     }
 
-    /// Serves the informers' metrics from `registry`.
+    /// Registers the `trimtab_informer_*` metrics with `registry`. They also cover informers that are created later.
     ///
     /// # Errors
-    /// If another factory's are there already.
+    /// If the registry already has these metrics.
     pub fn register_metrics(&self, registry: &Registry) -> prometheus::Result<()> {
         registry.register(Box::new(Collector::new(Arc::downgrade(&self.made))?))
     }
 
-    /// Whether every informer made so far has synced.
+    /// Returns whether every informer created so far has synced. It is true if there are none.
     pub fn has_synced(&self) -> bool {
         self.made.iter().all(|made| made.informer.has_synced())
     }
 
-    /// Runs every informer, also those made later, until `stop`. A factory runs once: an informer that is made
-    /// afterwards counts as stopped.
+    /// Runs all informers, including those that are created later, until `stop` is cancelled.
+    ///
+    /// A factory runs only once. An informer that is created after it has stopped never starts, and waiting for it
+    /// returns [`Error::Stopped`].
     ///
     /// # Panics
-    /// If an index function or a transform does.
+    /// If an index function panics. The other informers are stopped first.
     pub async fn run(self, stop: CancellationToken) {
         let closing = self.close_on_drop();
         let stop = stop.child_token();

@@ -24,16 +24,22 @@ use crate::object::{Entry, Kind, Object};
 const DEFAULT_RESYNC: Duration = Duration::from_secs(10 * 60 * 60);
 const MIN_RESYNC: Duration = Duration::from_secs(1);
 
-/// A handler's name, and how it is served.
+/// The options of one event handler. Start with `HandlerSettings::from("name")`, and set the fields that you need.
 #[derive(Clone, Debug)]
 #[non_exhaustive]
 pub struct HandlerSettings {
-    /// For logs and metrics.
+    /// The handler's name in logs and metrics.
     pub name: String,
-    /// How often to get an update for every stored object, changed or not. It makes no request.
-    /// Zero is never, and the least is 1 s. `None` is about 10 hours.
+    /// The resync period: how often the handler gets an [`Event::Updated`] for every cached object, changed or not. A
+    /// resync reads the cache, and sends no request.
+    ///
+    /// Zero turns resyncs off, and any other period under 1 s is raised to 1 s. Default: `None`, which means a random
+    /// period between 9 and 11 hours.
     pub resync: Option<Duration>,
-    /// How many events may wait before later ones are merged by key: 10,000.
+    /// The number of events that may wait for the handler before further events are merged by key. Default: 10,000.
+    ///
+    /// Merging bounds the memory that a stuck handler takes. The handler then misses intermediate states, but still
+    /// gets each key's latest state, and learns that a key was deleted.
     pub backlog_limit: usize,
 }
 
@@ -43,7 +49,9 @@ impl From<&str> for HandlerSettings {
     }
 }
 
-/// One handler on one informer. Dropping this leaves the handler in place.
+/// A handle on an event handler, from [`add_handler`](super::SharedInformer::add_handler).
+///
+/// Dropping it does not remove the handler. Call [`remove`](Self::remove) for that.
 #[derive(Clone)]
 pub struct Registration(Arc<Signals>);
 
@@ -57,25 +65,28 @@ struct Signals {
 }
 
 impl Registration {
-    /// Whether the informer has synced and this handler has finished its initial adds.
+    /// Returns whether the informer has synced, and this handler has processed all of its [initial](Event::is_initial)
+    /// events. Once true, it stays true.
     pub fn has_synced(&self) -> bool {
         self.0.progress.borrow().synced
     }
 
-    /// Waits until [`has_synced`](Self::has_synced).
+    /// Waits until [`has_synced`](Self::has_synced) is true. There is no timeout.
     ///
     /// # Errors
-    /// If the informer stops or the handler is removed first.
+    /// [`Error::Stopped`] if the informer stops, or the handler is removed, before that.
     pub async fn wait_synced(&self) -> Result<(), Error> {
         super::wait_synced(&self.0.progress, &self.0.kind).await
     }
 
-    /// Removes the handler and drops its backlog. A call that is running finishes. A second removal does nothing.
+    /// Removes the handler, and discards the events that wait for it. Removing it again does nothing.
+    ///
+    /// A call of the handler that is in progress continues. To wait for its end, use [`finished`](Self::finished).
     pub fn remove(&self) {
         self.0.removed.cancel();
     }
 
-    /// Waits until the handler is removed or its informer stopped, and its last call has ended.
+    /// Waits until the handler has been removed or its informer has stopped, and its last call has ended.
     pub async fn finished(&self) {
         let _ = self.0.progress.subscribe().wait_for(|progress| progress.stopped).await;
     }

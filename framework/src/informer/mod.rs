@@ -1,7 +1,8 @@
-//! One watch and one cache for a kind, shared by everything that wants it.
+//! Informers: one watch and one cache for a kind, shared by all the code that needs it.
 //!
-//! A [`SharedInformer`] runs a reflector, applies what that queues to a [`Store`], and then tells each handler.
-//! A [`Manager`](crate::manager::Manager) makes and runs informers for you. Alone, one looks like this:
+//! A [`SharedInformer`] lists and watches a kind, keeps the objects in a [`Store`], and calls its event handlers after
+//! each change. A [`Watch`] describes what to cache. In an operator, the [`Manager`](crate::manager::Manager) creates
+//! and runs the informers for you. To use one without a manager:
 //!
 //! ```no_run
 //! use k8s_openapi::api::core::v1::Pod;
@@ -56,14 +57,15 @@ pub use handler::{HandlerSettings, Registration};
 use run::Lane;
 pub use watch::Watch;
 
-/// Why an informer cannot do what was asked.
+/// An error from an informer or a [`Factory`].
 #[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
 #[non_exhaustive]
 pub enum Error {
-    /// The informer has stopped, or the handler was removed.
+    /// The informer has stopped, or the handler that was waited for has been removed.
     #[error("the informer for {0} has stopped")]
     Stopped(Kind),
-    /// Two users of one cache want different things kept in it.
+    /// A factory already has an informer for this kind, scope and Rust type, but with a different
+    /// [transform](Watch::transform) or a different choice of [`keep_managed_fields`](Watch::keep_managed_fields).
     #[error("{0} is already cached in this scope and type with another transform. Share it, or cache a view")]
     TransformClash(Kind),
 }
@@ -74,7 +76,11 @@ struct Progress {
     stopped: bool,
 }
 
-/// Keeps a [`Store`] equal to the server, and tells handlers of each change. Clones share it.
+/// Keeps a [`Store`] up to date with the API server, and calls event handlers after each change. Clones share the same
+/// informer.
+///
+/// Failed lists and watches are retried with backoff until the informer is stopped. [`last_error`](Self::last_error)
+/// reports them. The [module's documentation](self) has an example.
 pub struct SharedInformer<K> {
     shared: Arc<Shared<K>>,
 }
@@ -100,7 +106,10 @@ struct Shared<K> {
 }
 
 impl<K: Object> SharedInformer<K> {
-    /// An informer on the API server. Nothing is sent until it [runs](Self::run).
+    /// Creates an informer for the objects that `watch` describes. It sends no request until [`run`](Self::run) is
+    /// called.
+    ///
+    /// Each call creates a separate watch and cache. To share them, clone the informer or use a [`Factory`].
     pub fn new(client: &Client, watch: Watch<K>) -> Self {
         let (kind, scope, keep) = (watch.kind.clone(), watch.scope.clone(), watch.keep_managed_fields);
         if let Some((_, transform)) = &watch.transform {
@@ -111,8 +120,11 @@ impl<K: Object> SharedInformer<K> {
         })
     }
 
-    /// An informer on sources of your own, such as scripts in a test. `source` is called for each namespace of the
-    /// scope, or once with `None` if it has them all.
+    /// Creates an informer that reads from your own [`ListWatch`], such as a fake in a test.
+    ///
+    /// `source` is called once for each namespace of the watch's scope. It is called once with `None` if the scope
+    /// covers all namespaces, or if the kind is cluster-scoped. The scope's selectors are not applied to what a source
+    /// returns.
     pub fn from_sources<S: ListWatch<K>>(watch: Watch<K>, mut source: impl FnMut(Option<&str>) -> S) -> Self {
         let writer = Writer::new();
         let store = writer.store();
@@ -136,36 +148,47 @@ impl<K: Object> SharedInformer<K> {
         Self { shared: Arc::new(shared) }
     }
 
-    /// The cache. It is empty until the informer has synced, and reading it never starts anything.
+    /// Returns the cache. Reading it sends no request, and does not start the informer.
+    ///
+    /// Until the informer [has synced](Self::has_synced), the cache is empty, or holds only some of the scope's
+    /// namespaces.
     pub fn store(&self) -> Store<K> {
         self.shared.store.clone()
     }
 
-    /// The kind that is watched.
+    /// Returns the kind that is watched.
     pub fn kind(&self) -> &Kind {
         &self.shared.kind
     }
 
-    /// Which of its objects are watched.
+    /// Returns the namespaces and selectors of the watch.
     pub fn scope(&self) -> &Scope {
         &self.shared.scope
     }
 
-    /// Whether the store holds a complete first list. It never turns false again.
+    /// Returns whether the first list is in the store, for every namespace of the scope.
+    ///
+    /// Once true, it stays true, even while the watch is failing. Handlers may still be working through that list: see
+    /// [`Registration::has_synced`].
     pub fn has_synced(&self) -> bool {
         self.shared.progress.borrow().synced
     }
 
-    /// Waits until the store holds a complete first list.
+    /// Waits until [`has_synced`](Self::has_synced) is true.
+    ///
+    /// There is no timeout. If the list keeps failing, as when a permission is missing, this keeps waiting, and
+    /// [`last_error`](Self::last_error) says why.
     ///
     /// # Errors
-    /// If the informer stops first.
+    /// [`Error::Stopped`] if the informer stops before it has synced.
     pub async fn wait_synced(&self) -> Result<(), Error> {
         wait_synced(&self.shared.progress, self.kind()).await
     }
 
-    /// Whether the server has the kind, and the store its objects. Once an informer has synced, this is false only
-    /// for an [optional](Watch::optional) watch.
+    /// Returns whether the API server serves the kind, and the store has a list of it.
+    ///
+    /// It is false before the first list. After that, it is false only while the kind of an [optional](Watch::optional)
+    /// watch is absent. Use it to tell "not installed" from "installed, with no objects".
     pub fn is_served(&self) -> bool {
         *self.shared.served.borrow()
     }
@@ -174,22 +197,45 @@ impl<K: Object> SharedInformer<K> {
         self.shared.served.subscribe()
     }
 
-    /// The last failure to list or watch, unless a watch has opened since.
+    /// Returns the latest failure to list or watch. Returns `None` if there has been none, or if a watch has opened
+    /// since.
     pub fn last_error(&self) -> Option<Failure> {
         self.shared.health.iter().find_map(Health::last_error)
     }
 
-    /// Calls `handler` with every change, one at a time and in order, on a task of its own. A name will do for
-    /// `settings`.
+    /// Registers an event handler, before or after the informer has started. `settings` is a [`HandlerSettings`], or
+    /// just a name for logs and metrics.
     ///
-    /// The handler first gets an add for each object that is stored already. When it is called, the store shows that
-    /// change or a later one. It may be slow, or panic, without harm to the store or to other handlers.
+    /// ```
+    /// use k8s_openapi::api::core::v1::Pod;
+    /// use trimtab::informer::{Error, Event, SharedInformer};
+    ///
+    /// async fn print_changes(pods: &SharedInformer<Pod>) -> Result<(), Error> {
+    ///     let registration = pods.add_handler("printer", |event| async move {
+    ///         match &event {
+    ///             Event::Added { .. } => println!("{} was added", event.key()),
+    ///             Event::Updated { .. } if event.is_resync() => {}
+    ///             Event::Updated { .. } => println!("{} was updated", event.key()),
+    ///             Event::Deleted { .. } => println!("{} was deleted", event.key()),
+    ///         }
+    ///     })?;
+    ///     // Returns when the handler has seen every Pod that already existed.
+    ///     registration.wait_synced().await
+    /// }
+    /// ```
+    ///
+    /// - The handler first gets an [`Event::Added`] for each object that is already in the store.
+    /// - It runs on its own task, and gets one event at a time. The events of one key arrive in order.
+    /// - When it is called, the store already shows that change or a later one.
+    /// - A slow handler delays neither the store nor other handlers. If it falls far behind, its events are
+    ///   [merged](HandlerSettings::backlog_limit).
+    /// - If it panics, the panic is logged, that event is not retried, and the handler gets the next one.
     ///
     /// # Errors
-    /// If the informer has stopped.
+    /// [`Error::Stopped`] if the informer has stopped.
     ///
     /// # Panics
-    /// Outside a tokio runtime.
+    /// If it is called outside a tokio runtime.
     pub fn add_handler<F: Future<Output = ()> + Send + 'static>(
         &self,
         settings: impl Into<HandlerSettings>,

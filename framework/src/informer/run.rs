@@ -51,12 +51,15 @@ impl<K: Object> Lane<K> {
 }
 
 impl<K: Object> SharedInformer<K> {
-    /// Lists, watches and serves the handlers until `stop`. The store stays readable afterwards.
+    /// Lists and watches the kind, and delivers events to the handlers, until `stop` is cancelled or the future is
+    /// dropped. Failed requests are retried, and never end it.
     ///
-    /// An informer runs once: any further call only waits for `stop`.
+    /// Stopping cancels any handler call in progress. The store stays readable, but is no longer updated.
+    ///
+    /// An informer runs only once. A second call, on any clone, just waits for its own `stop`.
     ///
     /// # Panics
-    /// If an index function or the transform does.
+    /// If an index function panics. A panic in a [transform](Watch::transform) only makes that object undecodable.
     pub async fn run(self, stop: CancellationToken) {
         let Some(lanes) = self.shared.lanes.lock().take() else { return stop.cancelled_owned().await };
         let closing = CloseOnDrop(&self.shared);

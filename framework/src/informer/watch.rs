@@ -7,7 +7,11 @@ use crate::{
     wire::Packed,
 };
 
-/// What an informer caches.
+/// Describes what an informer caches: the kind, the namespaces and selectors, and which parts of each object to keep.
+///
+/// By default it covers all objects in all namespaces, without their `managedFields`. Creating a `Watch` starts
+/// nothing. Pass it to a [`Controller`](crate::controller::Controller), a [`Factory`](super::Factory) or a
+/// [`SharedInformer`](super::SharedInformer).
 ///
 /// ```
 /// use k8s_openapi::api::core::v1::Pod;
@@ -28,7 +32,7 @@ pub struct Watch<K> {
 }
 
 impl<K: Typed> Watch<K> {
-    /// Every object of the kind of `K`.
+    /// Describes a watch of all objects of the kind of `K`, in all namespaces.
     pub fn new() -> Self {
         Self::of(K::api_kind())
     }
@@ -41,7 +45,16 @@ impl<K: Typed> Default for Watch<K> {
 }
 
 impl<K: Object> Watch<K> {
-    /// Every object of a kind that is known only at run time.
+    /// Like [`new`](Self::new), for a kind that has no Rust type of its own. `K` is then `DynamicObject`,
+    /// [`Metadata`](crate::Metadata) or a [view](crate::object).
+    ///
+    /// ```
+    /// use kube_core::DynamicObject;
+    /// use trimtab::{Kind, informer::Watch};
+    ///
+    /// let kind = Kind::new("networking.istio.io", "v1", "VirtualService", "virtualservices");
+    /// let routes = Watch::<DynamicObject>::of(kind).optional();
+    /// ```
     pub fn of(kind: Kind) -> Self {
         Self {
             kind,
@@ -70,48 +83,62 @@ impl<K: Object> Watch<K> {
         })
     }
 
-    /// Only the objects in this scope.
+    /// Limits the watch to the namespaces and selectors of `scope`, in place of any earlier scope. Default:
+    /// [`Scope::all`].
     #[must_use]
     pub fn scope(self, scope: Scope) -> Self {
         Self { scope, ..self }
     }
 
-    /// Changes each object once, right after decoding, usually to drop what is never read. Changes to name,
-    /// namespace, UID or resourceVersion are undone. [`Api::update`](crate::client::Api::update) fails rather than
-    /// store a trimmed object, so change one with `patch` or `modify`.
+    /// Sets a function that edits each object before it is cached, usually to save memory by dropping unused fields. It
+    /// replaces any earlier transform.
     ///
-    /// Functions cannot be compared, so `name` is what tells a factory that two users mean the same transform.
+    /// Changes to the name, namespace, UID or resourceVersion are undone. If the function panics, the object is cached
+    /// as [`Undecodable`](crate::Undecodable).
+    ///
+    /// Writing a trimmed object back would erase the dropped fields, so [`Api::update`](crate::client::Api::update)
+    /// returns an error instead. Use [`patch`](crate::client::Api::patch) or [`modify`](crate::client::Api::modify).
+    ///
+    /// Functions cannot be compared, so a [`Factory`](super::Factory) compares their names. If two watches give the
+    /// same `name`, they share an informer, and only the first function is used.
     #[must_use]
     pub fn transform(self, name: &'static str, transform: impl Fn(&mut K) + Send + Sync + 'static) -> Self {
         Self { transform: Some((name, Arc::new(transform))), ..self }
     }
 
-    /// Keeps `metadata.managedFields`, which is otherwise skipped before decoding.
+    /// Keeps `metadata.managedFields` in the cached objects. By default it is dropped to save memory and time.
+    ///
+    /// Such a watch uses JSON in place of [protobuf](crate::object#protobuf).
     #[must_use]
     pub fn keep_managed_fields(self) -> Self {
         Self { keep_managed_fields: true, ..self }
     }
 
-    /// For a kind that may come and go, such as another project's custom resource. While discovery says that the
-    /// server lacks it, the informer counts as synced and empty, and asks again every 10 s. Any other failure keeps
-    /// what is cached.
+    /// Allows the kind to be absent from the cluster, as another project's custom resource may be.
     ///
-    /// [`is_served`](super::SharedInformer::is_served) tells which it is. Users of an optional watch share an
-    /// informer only with each other.
+    /// Without this, an informer for a kind that is not installed does not sync. With it, the informer counts as synced
+    /// and empty while discovery confirms that the kind is absent, and checks again every 10 s by default.
+    /// [`is_served`](super::SharedInformer::is_served) tells whether the kind is installed. Any other error is retried
+    /// as usual, and leaves the cache as it is.
+    ///
+    /// An optional watch never shares an informer with a watch that is not optional.
     #[must_use]
     pub fn optional(self) -> Self {
         Self { optional: true, ..self }
     }
 
-    /// Like [`optional`](Self::optional), but the kind also counts as absent while the program is forbidden to list it.
-    /// Use it for a feature that not every install grants the permissions for, and only where "none exist" is a safe
-    /// thing to believe.
+    /// Like [`optional`](Self::optional), but also treats the kind as absent while listing it is forbidden (403).
+    ///
+    /// Use it for a feature whose permissions not every installation grants. Without the permission the cache is empty
+    /// although objects may exist, so use it only where acting on an empty cache does no harm.
     #[must_use]
     pub fn if_permitted(self) -> Self {
         Self { optional: true, optional_permission: true, ..self }
     }
 
-    /// How to list, in place of the factory's settings. The first user of a shared informer decides.
+    /// Sets the list and retry settings of this watch, in place of those of the factory.
+    ///
+    /// If the informer is shared, the watch that created it decides, and the settings of later watches are ignored.
     #[must_use]
     pub fn reflector(self, settings: reflector::Settings) -> Self {
         Self { reflector: Some(settings), ..self }

@@ -4,17 +4,20 @@ use kube_core::ObjectMeta;
 
 use super::{Object, ObjectKey, Stamp};
 
-/// What is known of an object that exists: all of it, or that it does not fit the Rust type.
+/// An object that exists: either decoded, or [`Undecodable`].
+///
+/// Caches and lists hold entries, so that one malformed object neither fails the whole list nor looks deleted. Cloning
+/// an entry does not copy the object.
 #[derive(Debug)]
 pub enum Entry<K> {
     /// The decoded object.
     Object(Arc<K>),
-    /// An object that could not be decoded. It exists, so whatever it owns must stay.
+    /// An object that could not be decoded. It still exists, so do not delete what it owns.
     Undecodable(Undecodable),
 }
 
 impl<K: Object> Entry<K> {
-    /// The metadata, which an undecodable object has too.
+    /// Returns the object's metadata. For an undecodable object it [may be incomplete](Undecodable::metadata).
     pub fn metadata(&self) -> &ObjectMeta {
         match self {
             Self::Object(object) => K::metadata(object),
@@ -22,7 +25,7 @@ impl<K: Object> Entry<K> {
         }
     }
 
-    /// The object's key.
+    /// Returns the object's key.
     pub fn key(&self) -> ObjectKey {
         match self {
             Self::Object(object) => K::key(object),
@@ -39,7 +42,7 @@ impl<K: Object> Entry<K> {
 }
 
 impl<K> Entry<K> {
-    /// The object, if it was decoded.
+    /// Returns the object, or `None` if it could not be decoded.
     pub fn object(&self) -> Option<&Arc<K>> {
         match self {
             Self::Object(object) => Some(object),
@@ -47,7 +50,10 @@ impl<K> Entry<K> {
         }
     }
 
-    /// The object, or why there is none.
+    /// Converts the entry to a `Result`.
+    ///
+    /// # Errors
+    /// If the object could not be decoded.
     pub fn into_result(self) -> Result<Arc<K>, Undecodable> {
         match self {
             Self::Object(object) => Ok(object),
@@ -71,29 +77,35 @@ impl<K: Object> From<K> for Entry<K> {
     }
 }
 
-/// An object that exists but does not fit its Rust type, is nested too deeply, or is too large.
+/// An object that exists on the API server, but could not be decoded.
 ///
-/// It displays as the key and the cause, and never quotes the object's content.
+/// That happens if it does not fit the Rust type, is nested too deeply or is larger than 16 MiB, or if a watch's
+/// transform panics on it. `Display` gives the key and the reason. It never quotes the object's values, so it is safe
+/// to log for a Secret.
 #[derive(Clone)]
 pub struct Undecodable(Arc<(ObjectMeta, String)>);
 
 impl Undecodable {
-    /// Stands in for the object with this metadata.
+    /// Creates an `Undecodable` for the object with this metadata. `reason` is logged, so it should not quote the
+    /// object's values.
     pub fn new(metadata: ObjectMeta, reason: impl Into<String>) -> Self {
         Self(Arc::new((metadata, reason.into())))
     }
 
-    /// The metadata. If that was too large or malformed itself: just name, namespace, UID and resourceVersion.
+    /// Returns the object's metadata.
+    ///
+    /// If the object was too large, or the metadata itself was malformed, only the name, namespace, UID and
+    /// resourceVersion are set. Labels and owner references are then missing.
     pub fn metadata(&self) -> &ObjectMeta {
         &self.0.0
     }
 
-    /// The object's key.
+    /// Returns the object's key.
     pub fn key(&self) -> ObjectKey {
         ObjectKey::from(self.metadata())
     }
 
-    /// What is wrong, and in which field.
+    /// Returns why decoding failed, with the path of the field if it is known.
     pub fn reason(&self) -> &str {
         &self.0.1
     }

@@ -11,9 +11,11 @@ use kube_core::ObjectMeta;
 /// The longest key that needs no allocation. With it, a key is as large as a cache line.
 const SHORT: usize = 44;
 
-/// An object's place: `namespace/name`, or `name` if it is cluster-scoped. Cloning one allocates nothing.
+/// Identifies an object within its kind: `namespace/name`, or `name` if it is cluster-scoped. It corresponds to
+/// controller-runtime's `NamespacedName`.
 ///
-/// The UID is no part of it, so an object that is deleted and created again keeps its key.
+/// The key does not include the UID, so an object that is deleted and created again has the same key. No constructor
+/// validates the names. Cloning a key does not allocate.
 ///
 /// ```
 /// use trimtab::ObjectKey;
@@ -32,7 +34,7 @@ pub struct ObjectKey {
 }
 
 impl ObjectKey {
-    /// The key of an object that may or may not have a namespace. An empty namespace is none.
+    /// Creates a key from an optional namespace and a name. `Some("")` is treated as `None`.
     pub fn new(namespace: Option<&str>, name: &str) -> Self {
         match namespace {
             None | Some("") => Self::joined(&[name]),
@@ -46,27 +48,27 @@ impl ObjectKey {
         Self { short, long: (!fits).then(|| parts.concat().into()) }
     }
 
-    /// The key of an object in a namespace.
+    /// Creates the key of an object in a namespace.
     pub fn namespaced(namespace: &str, name: &str) -> Self {
         Self::new(Some(namespace), name)
     }
 
-    /// The key of a cluster-scoped object.
+    /// Creates the key of a cluster-scoped object.
     pub fn cluster(name: &str) -> Self {
         Self::new(None, name)
     }
 
-    /// The namespace, unless the object is cluster-scoped.
+    /// Returns the namespace, or `None` for a cluster-scoped object.
     pub fn namespace(&self) -> Option<&str> {
         self.as_str().split_once('/').map(|(namespace, _)| namespace)
     }
 
-    /// The name.
+    /// Returns the name, without the namespace.
     pub fn name(&self) -> &str {
         self.as_str().split_once('/').map_or(self.as_str(), |(_, name)| name)
     }
 
-    /// The whole key as text.
+    /// Returns the key as `namespace/name`, or as `name` if it has no namespace.
     #[inline]
     pub fn as_str(&self) -> &str {
         self.long.as_deref().unwrap_or(&self.short)

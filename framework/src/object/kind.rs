@@ -4,9 +4,10 @@ use kube_core::{ApiResource, DynamicObject, Resource};
 
 use super::Object;
 
-/// A kind of object as the API server knows it. It takes the place of an entry in Go's `Scheme`.
+/// A kind of object: its API group, version, name and plural, and whether it is namespaced. It takes the place of an
+/// entry in Go's `Scheme` and `RESTMapper`.
 ///
-/// Types known at compile time give theirs through [`Typed`]. For any other, name it:
+/// If the kind has a Rust type, get it from [`Typed::api_kind`]. Otherwise, create it by hand:
 ///
 /// ```
 /// use trimtab::Kind;
@@ -21,44 +22,47 @@ pub struct Kind {
 }
 
 impl Kind {
-    /// A namespaced kind. The core group is `""`.
+    /// Creates a namespaced kind. For the core group, pass `""`. For a cluster-scoped kind, call
+    /// [`cluster_scoped`](Self::cluster_scoped) on the result.
+    ///
+    /// The names are not checked against discovery, so a misspelt plural looks like a kind that is not installed.
     pub fn new(group: &str, version: &str, kind: &str, plural: &str) -> Self {
         let names = kube_core::GroupVersionKind::gvk(group, version, kind);
         Self { names: Arc::new(ApiResource::from_gvk_with_plural(&names, plural)), namespaced: true }
     }
 
-    /// The same kind, cluster-scoped.
+    /// Marks the kind as cluster-scoped.
     #[must_use]
     pub fn cluster_scoped(self) -> Self {
         Self { namespaced: false, ..self }
     }
 
-    /// The API group, `""` for the core one.
+    /// Returns the API group, such as `apps`. It is `""` for the core group.
     pub fn group(&self) -> &str {
         &self.names.group
     }
 
-    /// The version within the group.
+    /// Returns the version, such as `v1`.
     pub fn version(&self) -> &str {
         &self.names.version
     }
 
-    /// Group and version, as in an object's `apiVersion`.
+    /// Returns an object's `apiVersion`, such as `apps/v1`, or `v1` for the core group.
     pub fn api_version(&self) -> &str {
         &self.names.api_version
     }
 
-    /// The name, as in an object's `kind`.
+    /// Returns an object's `kind`, such as `Deployment`.
     pub fn kind(&self) -> &str {
         &self.names.kind
     }
 
-    /// The name in URLs and RBAC rules.
+    /// Returns the resource name that URLs and RBAC rules use, such as `deployments`.
     pub fn plural(&self) -> &str {
         &self.names.plural
     }
 
-    /// Whether its objects live in namespaces.
+    /// Returns whether the kind is namespaced, as opposed to cluster-scoped.
     pub fn is_namespaced(&self) -> bool {
         self.namespaced
     }
@@ -83,13 +87,16 @@ impl fmt::Display for Kind {
     }
 }
 
-/// An [`Object`] whose kind is known at compile time. It needs no implementing.
+/// An [`Object`] whose kind is known at compile time.
+///
+/// It is implemented automatically for `k8s-openapi` types, for derived custom resources, and for views of either. It
+/// is not implemented for `DynamicObject`.
 #[diagnostic::on_unimplemented(
     message = "`{Self}` is not a Kubernetes object of a kind that is known at compile time",
     note = "if this is an `Arc` from a cache, pass `&*object` in place of `&object`"
 )]
 pub trait Typed: Object {
-    /// The kind of this type's objects.
+    /// Returns the kind of this type's objects.
     fn api_kind() -> Kind;
 }
 

@@ -6,7 +6,10 @@ use serde::{Deserialize, Deserializer};
 
 use super::Object;
 
-/// The metadata of a `K` and nothing else. The server sends no more than that, either.
+/// Only the metadata of an object of the kind `K`, like Go's `PartialObjectMetadata`.
+///
+/// Gets, lists and watches of this type ask the API server for the metadata alone. Use it when you need only names,
+/// labels, annotations or owners. It needs the same RBAC permissions as the whole object.
 ///
 /// ```
 /// use k8s_openapi::api::core::v1::Secret;
@@ -63,14 +66,25 @@ impl<K> fmt::Debug for Metadata<K> {
     }
 }
 
-/// Reads of a view's metadata only the name, namespace, UID, resourceVersion, generation and deletion time:
-/// `#[serde(deserialize_with = "trimtab::object::identity")]`.
+/// Deserializes only the name, namespace, UID, resourceVersion, generation and deletionTimestamp of an object's
+/// metadata.
 ///
-/// Labels, annotations and owners are most of a small view's memory. Without them, the view does not suit `owns`, a
-/// finalizer or a selector.
+/// Labels, annotations and owner references take most of a small view's memory. To drop them, put this on the view's
+/// `metadata` field:
+///
+/// ```
+/// #[derive(serde::Deserialize)]
+/// struct PodName {
+///     #[serde(deserialize_with = "trimtab::object::identity")]
+///     metadata: kube_core::ObjectMeta,
+/// }
+/// ```
+///
+/// Such a view appears to have no labels, owners or finalizers. Do not use it with `owns`, with a finalizer, or with a
+/// label selector that is matched against the cache.
 ///
 /// # Errors
-/// If one of those fields has the wrong type.
+/// If one of the six fields has the wrong type.
 pub fn identity<'de, D: Deserializer<'de>>(metadata: D) -> Result<ObjectMeta, D::Error> {
     #[derive(Deserialize)]
     #[serde(rename_all = "camelCase")]

@@ -1,8 +1,8 @@
-//! What the framework caches, and how it is named.
+//! The types that can be cached, and the keys, kinds and scopes that identify objects.
 //!
-//! Every `Resource` that is `Clone` is an [`Object`] already, so all `k8s-openapi` types and derived custom resources
-//! are. To spend less memory, cache a *view* instead: a struct of your own with only the fields that you read. The rest
-//! is skipped while decoding.
+//! All `k8s-openapi` types and all derived custom resources already implement [`Object`], as does any other `Resource`
+//! that is `Clone` and can be deserialized. To use less memory, cache a *view* instead: a struct of your own with only
+//! the fields that you read. The other fields are skipped during decoding.
 //!
 //! ```
 //! use k8s_openapi::api::core::v1::Pod;
@@ -38,9 +38,9 @@
 //!
 //! # Protobuf
 //!
-//! Built-in kinds are listed and watched as protobuf, which costs both ends a fraction of what JSON does. That takes no
-//! step of yours, for a whole type or for a view, and gives the same object. JSON is used where protobuf could lose a
-//! field:
+//! Built-in kinds are listed and watched as protobuf, which takes much less CPU than JSON on both the client and the
+//! server. This is automatic for whole types and for views, and the decoded object is the same. JSON is used wherever
+//! protobuf could lose a field:
 //!
 //! - for a custom resource, unless only its [`Metadata`] is read;
 //! - for a type that names a field which is newer than this crate;
@@ -48,8 +48,9 @@
 //!   place of a struct;
 //! - for a watch that keeps `managedFields`.
 //!
-//! Single objects are always read and written as JSON. There, a few empty lists are `null` where protobuf leaves them
-//! out, such as the `rules` of an empty Role. An `Option` reads both.
+//! Requests for a single object always use JSON. There is one visible difference: a few empty lists, such as the
+//! `rules` of an empty Role, are `null` in JSON and absent in protobuf. In a view, declare such a field as an `Option`,
+//! which accepts both.
 
 mod entry;
 mod key;
@@ -77,26 +78,33 @@ pub(crate) use stamp::Stamp;
 
 static EMPTY: BTreeMap<String, String> = BTreeMap::new();
 
-/// A type that the framework can decode and cache: a whole Kubernetes object, or a view of one.
+/// A type that the framework can decode and cache: a whole Kubernetes object, or a view with only some of its fields.
+///
+/// Whole types implement it automatically. For a view, define `Of`, `metadata` and `metadata_mut`, as the
+/// [module's documentation](self) shows.
 #[diagnostic::on_unimplemented(
     message = "`{Self}` is not a Kubernetes object",
     note = "if this is an `Arc` from a cache, pass `&*object` in place of `&object`"
 )]
 pub trait Object: DeserializeOwned + Send + Sync + 'static {
-    /// The whole type that this is a form of. It gives the kind, unless that is known only at run time.
+    /// The whole type that this type is a view of, such as `Pod`. For a whole type it is `Self`.
+    ///
+    /// It determines the [kind](Typed::api_kind). If the kind has no Rust type, use `DynamicObject`, and pass the
+    /// [`Kind`] to [`Watch::of`](crate::informer::Watch::of).
     type Of;
 
     /// Whether the type is no view, and so takes more memory than its bytes do.
     #[doc(hidden)]
     const IS_WHOLE: bool = false;
 
-    /// The object's metadata.
+    /// Returns the object's metadata.
     fn metadata(&self) -> &ObjectMeta;
 
-    /// The object's metadata, to change.
+    /// Returns the object's metadata for editing. This changes only the value in memory.
     fn metadata_mut(&mut self) -> &mut ObjectMeta;
 
-    /// Whether the server need send nothing but the metadata.
+    /// Returns whether the type reads nothing but the metadata. If so, gets, lists and watches ask the API server for
+    /// `PartialObjectMetadata`. Default: false.
     fn metadata_only() -> bool {
         false
     }
@@ -107,65 +115,73 @@ pub trait Object: DeserializeOwned + Send + Sync + 'static {
         schema.fits::<Self>().then(|| Protobuf::deserializing(schema))
     }
 
-    /// Gives back spare memory. It is called on each object that a list or a watch decodes from JSON, where lists grow
-    /// in steps and so keep room that they never use.
+    /// Releases unused capacity, such as that of a `Vec` that grew during decoding.
+    ///
+    /// It is called once for each object that a list or a watch decodes from JSON. For a view, the default does
+    /// nothing.
     fn shrink(&mut self) {}
 
-    /// Is called when this state replaces `previous`, of the same object, in an informer's cache. A view can take over
-    /// what it has worked out from the parts that did not change.
+    /// A hook that an informer calls when `self` is about to replace `previous` in its cache. Both have the same UID.
+    /// The default does nothing.
+    ///
+    /// A view that stores a computed value, such as a hash in a `OnceLock`, can copy it from `previous` if the inputs
+    /// have not changed. The hook runs under the store's lock, so it must not read the store.
     fn succeeds(&self, _previous: &Self) {}
 
-    /// The namespace and name together.
+    /// Returns the object's namespace and name as a key.
     fn key(&self) -> ObjectKey {
         ObjectKey::new(self.namespace(), self.name())
     }
 
-    /// The name. Empty only before an object with `generateName` is created.
+    /// Returns `metadata.name`, or an empty string if it is unset, as before an object with `generateName` is created.
     fn name(&self) -> &str {
         self.metadata().name.as_deref().unwrap_or_default()
     }
 
-    /// The namespace, unless the kind is cluster-scoped.
+    /// Returns `metadata.namespace`, or `None` if it is unset or empty, as for a cluster-scoped object.
     fn namespace(&self) -> Option<&str> {
         self.metadata().namespace.as_deref().filter(|namespace| !namespace.is_empty())
     }
 
-    /// What tells this object from an earlier one of the same name. Empty before it is created.
+    /// Returns `metadata.uid`, which distinguishes this object from an earlier one with the same name. It is empty
+    /// before the object is created.
     fn uid(&self) -> &str {
         self.metadata().uid.as_deref().unwrap_or_default()
     }
 
-    /// The version of this state of the object. Empty before it is created.
+    /// Returns `metadata.resourceVersion`, which changes whenever the object does. It is empty before the object is
+    /// created.
     fn resource_version(&self) -> &str {
         self.metadata().resource_version.as_deref().unwrap_or_default()
     }
 
-    /// The version of the spec, or 0 for kinds that count none.
+    /// Returns `metadata.generation`, which increases when the spec changes. It is 0 if unset, as for a ConfigMap.
     fn generation(&self) -> i64 {
         self.metadata().generation.unwrap_or_default()
     }
 
-    /// All labels.
+    /// Returns all labels. The map is empty if there are none.
     fn labels(&self) -> &BTreeMap<String, String> {
         labels_of(self.metadata())
     }
 
-    /// The value of one label.
+    /// Returns the value of a label, or `None` if the object does not have it.
     fn label(&self, key: &str) -> Option<&str> {
         self.labels().get(key).map(String::as_str)
     }
 
-    /// All annotations.
+    /// Returns all annotations. The map is empty if there are none.
     fn annotations(&self) -> &BTreeMap<String, String> {
         annotations_of(self.metadata())
     }
 
-    /// The value of one annotation.
+    /// Returns the value of an annotation, or `None` if the object does not have it.
     fn annotation(&self, key: &str) -> Option<&str> {
         self.annotations().get(key).map(String::as_str)
     }
 
-    /// Whether deletion has begun, and only finalizers or a grace period keep the object.
+    /// Returns whether `metadata.deletionTimestamp` is set. The object then exists only until its finalizers are
+    /// removed and its grace period is over.
     fn is_deleting(&self) -> bool {
         self.metadata().deletion_timestamp.is_some()
     }

@@ -5,7 +5,9 @@ use serde_json::Value;
 
 use super::{Kind, ObjectKey, labels_of};
 
-/// Which objects of a kind to list or watch. The server does the selecting.
+/// Selects the objects of a kind to list or watch, by namespace, labels and fields. Default: all objects.
+///
+/// An object must satisfy all three. The API server does the filtering, so other objects are neither sent nor cached.
 ///
 /// ```
 /// use trimtab::Scope;
@@ -23,35 +25,46 @@ pub struct Scope {
 }
 
 impl Scope {
-    /// Every object, in every namespace.
+    /// Selects all objects in all namespaces.
     pub fn all() -> Self {
         Self::default()
     }
 
-    /// The objects of one namespace. A cluster-scoped kind ignores namespaces.
+    /// Selects the objects in one namespace. For a cluster-scoped kind, the namespace is ignored.
     pub fn namespace(namespace: impl Into<String>) -> Self {
         Self::namespaces([namespace])
     }
 
-    /// The objects of these namespaces, and none if there are none. Each namespace takes a watch of its own, and so
-    /// needs permissions in that namespace only.
+    /// Selects the objects in these namespaces. An empty list selects no objects. For a cluster-scoped kind, the list
+    /// is ignored.
+    ///
+    /// Each namespace is listed and watched separately, so a Role in each is enough, and no ClusterRole is needed.
     pub fn namespaces(namespaces: impl IntoIterator<Item = impl Into<String>>) -> Self {
         Self { namespaces: Some(namespaces.into_iter().map(Into::into).collect()), ..Self::default() }
     }
 
-    /// Only the objects whose labels match. One that stops matching looks deleted to a watch.
+    /// Sets the label selector, in place of any earlier one.
+    ///
+    /// If an object's labels change so that it no longer matches, a watch reports it as deleted.
     #[must_use]
     pub fn labels(self, selector: Selector) -> Self {
         Self { labels: selector, ..self }
     }
 
-    /// Only the objects that match a field selector, such as `spec.nodeName=worker-1`.
+    /// Sets the field selector, such as `spec.nodeName=worker-1`. An empty string removes it.
+    ///
+    /// This replaces any earlier field selector, including the one that [`named`](Self::named) adds, so call `named`
+    /// last. The selector is not validated here. If the kind does not support the field, the API server rejects the
+    /// list.
     #[must_use]
     pub fn fields(self, selector: impl Into<String>) -> Self {
         Self { fields: Some(selector.into()).filter(|text| !text.is_empty()), ..self }
     }
 
-    /// Only the objects of this name. With a namespace, that is a single object, and so are the permissions for it.
+    /// Selects only the objects with this name, by adding `metadata.name` to the field selector.
+    ///
+    /// Within one namespace that is a single object, so an RBAC rule with `resourceNames` is enough to list and watch
+    /// it.
     #[must_use]
     pub fn named(self, name: &str) -> Self {
         Self { fields: self.narrowed(None, Some(name)).fields, ..self }

@@ -13,7 +13,7 @@ use tokio::time::Instant;
 use super::Freshness;
 use crate::client;
 
-/// How a reflector is doing. Clones share it.
+/// The live status of a reflector, from [`Reflector::health`](super::Reflector::health). Clones share it.
 #[derive(Clone, Debug)]
 pub struct Health(Arc<Shared>);
 
@@ -35,12 +35,14 @@ impl Health {
         Self(Arc::new(Shared { name, failure: Mutex::default(), lists, decode_failures, heard, freshness }))
     }
 
-    /// The last failure to list or watch, unless a watch has opened since.
+    /// Returns the latest failure to list or watch. Returns `None` if there has been none, if a watch has opened since,
+    /// or if an optional kind has been found absent since.
     pub fn last_error(&self) -> Option<Failure> {
         self.0.failure.lock().clone()
     }
 
-    /// How many complete lists there have been. Each after the first means that a watch could not resume.
+    /// Returns the number of lists that have completed. Each one after the first is a relist, as after a watch that
+    /// could not be resumed.
     pub fn lists(&self) -> u64 {
         self.0.lists.load(Relaxed)
     }
@@ -108,7 +110,7 @@ impl Health {
     }
 }
 
-/// A failed list or watch. It displays as what was watched, the cause and, where there is one, the fix.
+/// A failed list or watch. Its `Display` names what was watched and the cause, and suggests a fix if one is known.
 #[derive(Clone, Debug)]
 pub struct Failure {
     name: String,
@@ -117,7 +119,7 @@ pub struct Failure {
 }
 
 impl Failure {
-    /// The request's error.
+    /// Returns the error of the request that failed.
     pub fn error(&self) -> &client::Error {
         &self.error
     }

@@ -1,4 +1,8 @@
-//! Keeps a [`DeltaFifo`] in step with the server: list once, then watch, and list again when the watch cannot resume.
+//! Lists a kind and then watches it, and queues the changes in a [`DeltaFifo`].
+//!
+//! A reflector first tries a streaming list (*Stream*), and falls back to a paginated one (*List*). It then reads
+//! events from a watch (*Read*). When the watch ends, it opens another from the last resourceVersion (*Resume*). It
+//! lists again if that version has expired, or if the cache is *stale*, which means known to be behind the server.
 //!
 //! ```text
 //!    +--> Stream --refused or silent--> List <--token expired: once more, unpaged
@@ -13,7 +17,8 @@
 //!    +-----+-----------------------+----+--410, a stale cache, any other failure
 //! ```
 //!
-//! Most programs get theirs inside a [`SharedInformer`](crate::informer::SharedInformer). Alone, it looks like this:
+//! A [`SharedInformer`](crate::informer::SharedInformer) has a reflector built in, so a controller never creates one.
+//! To use one alone:
 //!
 //! ```no_run
 //! use k8s_openapi::api::core::v1::Pod;
@@ -49,27 +54,37 @@ pub(crate) use intake::Transform;
 use pause::Pauses;
 pub use source::{ApiSource, EventStream, ListRequest, ListWatch, WatchRequest};
 
-/// How a reflector lists.
+/// How a reflector lists, and how it retries. Start from the default, and set the fields that you need.
 #[derive(Clone, Debug, PartialEq, Eq)]
 #[non_exhaustive]
 pub struct Settings {
-    /// Whether to try a streaming list first, which spares the server's memory. On by default.
+    /// Whether to try a streaming list first, which takes less of the API server's memory. If the server rejects it, a
+    /// paginated list is used. Default: true.
     pub streaming: bool,
-    /// How long a streaming list may send no object before plain lists take over for good: 10 s.
+    /// How long a streaming list may go without sending an object. After that, the reflector gives it up and uses only
+    /// paginated lists from then on. Default: 10 s.
     pub streaming_silence: Duration,
-    /// The objects in one page of a plain list: 500.
+    /// The number of objects in each page of a paginated list. Default: 500.
     pub page_size: u32,
-    /// What the wait after a failure doubles to, from 0.8 s: 30 s. Jitter makes each wait up to twice as long.
-    /// While the server cannot be reached at all, the wait doubles to no more than 4 s.
+    /// The maximum delay between retries of a failed list or watch. Default: 30 s.
+    ///
+    /// The delay starts at 0.8 s and doubles. While the server cannot be reached at all, the maximum is 4 s. Jitter
+    /// then makes each delay up to twice as long. A longer `Retry-After` from the server is obeyed.
     pub max_backoff: Duration,
-    /// Whether the kind may come and go. If so, its absence is no failure: it counts as a list that is empty and has
-    /// an empty resourceVersion. Off by default.
+    /// Whether the kind may be absent from the cluster. If so, its absence is not an error, and is reported as an empty
+    /// list with an empty resourceVersion. Default: false.
+    ///
+    /// [`Watch::optional`](crate::informer::Watch::optional) sets this.
     pub optional: bool,
-    /// Whether a list that is forbidden counts as the absence of an optional kind. Off by default.
+    /// Whether a forbidden list (403) also counts as the absence of the kind. It has no effect unless `optional` is
+    /// set. Default: false.
+    ///
+    /// [`Watch::if_permitted`](crate::informer::Watch::if_permitted) sets both.
     pub optional_permission: bool,
-    /// How often to ask for a kind that the server lacks: every 10 s.
+    /// The delay between checks for a kind that the server does not serve. Default: 10 s.
     pub missing_kind_interval: Duration,
-    /// What to tell people when the server lacks the kind, such as the command that installs it.
+    /// The advice that is added to the error when the server does not serve the kind, such as the command that installs
+    /// it. Default: "Install its CustomResourceDefinition".
     pub missing_kind_advice: String,
 }
 
@@ -88,7 +103,7 @@ impl Default for Settings {
     }
 }
 
-/// Lists and watches one collection, for ever, into a [`DeltaFifo`].
+/// Lists and watches the objects of one source, and queues the changes in a [`DeltaFifo`].
 pub struct Reflector<K, S> {
     source: S,
     intake: Intake<K>,
@@ -99,7 +114,9 @@ pub struct Reflector<K, S> {
 }
 
 impl<K: Object, S: ListWatch<K>> Reflector<K, S> {
-    /// A reflector that calls what it watches `name` in logs and failures.
+    /// Creates a reflector with the default [`Settings`]. It sends no request until [`run`](Self::run) is called.
+    ///
+    /// `name` describes what is watched in logs and errors, such as `pods in dev`.
     pub fn new(name: impl Into<String>, source: S, fifo: DeltaFifo<K>) -> Self {
         let intake = Intake { fifo, transform: None, health: Health::new(name.into()), restored: false };
         let settings = Settings::default();
@@ -112,7 +129,10 @@ impl<K: Object, S: ListWatch<K>> Reflector<K, S> {
         Self { pauses: Pauses::new(settings.max_backoff), settings, ..self }
     }
 
-    /// Changes each object once, right after decoding. Changes to name, namespace, UID or resourceVersion are undone.
+    /// Sets a function that edits each object before it is queued, in place of any earlier one.
+    ///
+    /// Changes to the name, namespace, UID or resourceVersion are undone. If the function panics, the object is queued
+    /// as [`Undecodable`](crate::Undecodable).
     #[must_use]
     pub fn transform(self, transform: impl Fn(&mut K) + Send + Sync + 'static) -> Self {
         self.shared_transform(Some(Arc::new(transform)))
@@ -123,12 +143,16 @@ impl<K: Object, S: ListWatch<K>> Reflector<K, S> {
         self
     }
 
-    /// Tells how the reflector is doing, also while it runs.
+    /// Returns a handle that reports the reflector's failures. Take it before [`run`](Self::run), which consumes the
+    /// reflector.
     pub fn health(&self) -> Health {
         self.intake.health.clone()
     }
 
-    /// Runs until `stop`, which interrupts any request or wait. No failure ends it.
+    /// Lists and watches until `stop` is cancelled, which interrupts any request or delay.
+    ///
+    /// It never returns because of an error. Errors are logged, reported through [`health`](Self::health), and retried
+    /// with backoff.
     pub async fn run(mut self, stop: CancellationToken) {
         stop.run_until_cancelled(self.cycle()).await;
     }

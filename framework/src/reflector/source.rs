@@ -13,68 +13,90 @@ use crate::{
     wire::{Decoded, Page, WatchEvent},
 };
 
-/// The events of one watch. Dropping it closes the watch.
+/// The stream of events from one watch. It ends when the server ends the watch, and dropping it closes the watch.
 pub type EventStream<K> = Pin<Box<dyn Stream<Item = Result<WatchEvent<K>, Error>> + Send>>;
 
-/// Asks for one page of a list. It names no resourceVersion: every list is a consistent read.
+/// A request for one page of a list. It has no resourceVersion, because every list must be a consistent read.
 #[derive(Clone, Debug, PartialEq, Eq)]
 #[non_exhaustive]
 pub struct ListRequest {
-    /// The most objects to send, or `None` for all.
+    /// The maximum number of objects in the page, or `None` for all objects in one page.
     pub limit: Option<u32>,
-    /// The previous page's token, or `None` for the first page.
+    /// The continue token of the previous page, or `None` for the first page.
     pub continue_token: Option<String>,
 }
 
-/// Asks for a watch, with bookmarks.
+/// A request to open a watch, with bookmarks enabled.
 #[derive(Clone, Debug, PartialEq, Eq)]
 #[non_exhaustive]
 pub struct WatchRequest {
-    /// Send what happened after this version. `None` asks for a streaming list: every object as added, then
-    /// [`WatchEvent::InitialEventsEnd`], then what happens next.
+    /// The resourceVersion after which events are wanted.
+    ///
+    /// `None` asks for a streaming list: a [`WatchEvent::Added`] for every object, then
+    /// [`WatchEvent::InitialEventsEnd`], and then the changes that follow.
     pub resource_version: Option<String>,
-    /// When the server should end the watch.
+    /// The number of seconds after which the server should end the watch.
     pub timeout_seconds: u32,
 }
 
-/// Where a reflector gets its objects: the API server ([`ApiSource`]), or a script in a test.
+/// The source of a reflector's objects, like client-go's `ListerWatcher`.
+///
+/// [`ApiSource`] reads from the API server. Implement this trait yourself to feed an informer in a test.
 pub trait ListWatch<K>: Send + Sync + 'static {
-    /// Fetches one page, and hands each object to `each` as it is decoded.
+    /// Fetches one page of a list, calls `each` with every object in it, and returns the page's metadata.
+    ///
+    /// The last page must have a resourceVersion, or the reflector treats the list as failed.
+    ///
+    /// # Errors
+    /// If the page cannot be fetched. The reflector then discards all pages of that list, and starts again.
     fn list(
         &self,
         request: ListRequest,
         each: &mut (dyn FnMut(Decoded<K>) + Send),
     ) -> impl Future<Output = Result<Page, Error>> + Send;
 
-    /// Opens a watch.
+    /// Opens a watch, and returns its events.
+    ///
+    /// # Errors
+    /// If the watch cannot be opened. A source without streaming lists should return an error, such as a 400, for a
+    /// request without a resourceVersion. The reflector then calls [`list`](Self::list).
     fn watch(&self, request: WatchRequest) -> impl Future<Output = Result<EventStream<K>, Error>> + Send;
 
-    /// The server's present resourceVersion. The reflector asks when a resumed watch stays silent, because a server that
-    /// was restored from a backup accepts a watch from its future and sends nothing. Default: `None`, for unknown.
+    /// Returns the server's current resourceVersion, or `None` if it is unknown. Default: `None`.
+    ///
+    /// The reflector calls this when a resumed watch sends nothing. A server that was restored from a backup accepts a
+    /// watch from a version that it has not reached, and stays silent. If the result is lower than the last version
+    /// that the reflector saw, it lists again.
     fn version(&self) -> impl Future<Output = Result<Option<String>, Error>> + Send {
         ready(Ok(None))
     }
 
-    /// Makes later requests use a new connection. The reflector calls this when its watch has fallen behind.
+    /// Makes later requests use a new connection. The reflector calls this when its watch has fallen behind. Default:
+    /// does nothing.
     fn reconnect(&self) {}
 
-    /// Returns when there is a sign that the server can be reached, which ends the wait after a failed connection.
-    /// Default: never.
+    /// Completes when there is a sign that the server can be reached again, which cuts short the backoff after a failed
+    /// connection. Default: never completes.
     fn reachable(&self) -> impl Future<Output = ()> + Send {
         pending()
     }
 }
 
-/// Lists and watches on the API server, over a connection of its own.
+/// A [`ListWatch`] that reads from the API server.
+///
+/// It opens its own connection, so that a paused watch cannot delay other requests. The exception is a client from
+/// [`Client::from_kube`], whose connections are shared.
 pub struct ApiSource(Mutex<Collection>);
 
 impl ApiSource {
-    /// The objects in one namespace, or with `None` in all, that match the selectors of `scope`.
+    /// Creates a source of the objects of `kind` in `namespace`, or in all namespaces if that is `None`.
+    ///
+    /// Only the label and field selectors of `scope` are used. Its namespaces are ignored.
     pub fn new(client: &Client, kind: &Kind, namespace: Option<&str>, scope: &Scope) -> Self {
         Self(Collection::new(client.dedicated(), kind, namespace, scope).into())
     }
 
-    /// Whether to keep `metadata.managedFields`. By default it is skipped before decoding.
+    /// Sets whether objects keep their `metadata.managedFields`. Default: false.
     #[must_use]
     pub fn keep_managed_fields(self, keep: bool) -> Self {
         Self(self.collection().keep_managed_fields(keep).into())

@@ -5,9 +5,10 @@ use foldhash::{HashMap, HashSet};
 use super::{NAMESPACE_INDEX, Slot, State, Store};
 use crate::object::{Object, ObjectKey};
 
-/// Finds a store's objects by something other than their key. Made by [`Store::add_index`].
+/// Looks up a store's objects by a computed value, such as a Pod's node. [`Store::add_index`] creates one.
 ///
-/// A value that no object has gives an empty result. Undecodable objects are in no index.
+/// The index is updated together with the store, and clones share it. Results are in no particular order, and are empty
+/// if no object has the value. Undecodable objects are in no index.
 pub struct Index<K> {
     store: Store<K>,
     position: usize,
@@ -18,34 +19,37 @@ impl<K: Object> Index<K> {
         Self { store: store.clone(), position }
     }
 
-    /// The objects that have this value.
+    /// Returns the objects that are indexed under `value`.
     pub fn objects(&self, value: &str) -> Vec<Arc<K>> {
         self.read(|state, table| state.objects(table.slots_of(value)))
     }
 
-    /// The keys of the objects that have this value.
+    /// Returns the keys of the objects that are indexed under `value`.
     pub fn keys(&self, value: &str) -> Vec<ObjectKey> {
         self.read(|state, table| {
             table.slots_of(value).filter_map(|slot| Some(state.entries.at(slot)?.0.clone())).collect()
         })
     }
 
-    /// How many objects have this value.
+    /// Returns the number of objects that are indexed under `value`.
     pub fn count(&self, value: &str) -> usize {
         self.read(|_, table| table.slots.get(value).map_or(0, HashSet::len))
     }
 
-    /// Whether any object has this value.
+    /// Returns whether any object is indexed under `value`.
     pub fn contains(&self, value: &str) -> bool {
         self.count(value) > 0
     }
 
-    /// Every value that some object has.
+    /// Returns each value under which at least one object is indexed.
     pub fn values(&self) -> Vec<String> {
         self.read(|_, table| table.slots.keys().cloned().collect())
     }
 
-    /// The stored objects that share a value with `object`, each once.
+    /// Returns the stored objects that share at least one index value with `object`, each once.
+    ///
+    /// For example, in an index of Pods by node, it returns all Pods on the same node as `object`. `object` need not be
+    /// in the store. If it is, and has a value, the result includes it.
     pub fn related(&self, object: &K) -> Vec<Arc<K>> {
         self.read(|state, table| {
             let values = (table.values)(object);

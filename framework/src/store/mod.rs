@@ -1,7 +1,7 @@
-//! The cache: objects by key, their indexes and a resourceVersion, under one lock.
+//! An in-memory cache of objects, with lookup by key and by index.
 //!
-//! A [`Store`] reads and a [`Writer`] writes. An informer keeps the writer to itself, so its store only ever holds
-//! what the server sent.
+//! A [`Store`] is the read side and a [`Writer`] is the write side. An informer never hands out its writer, so its
+//! store holds only what the API server sent. Create a writer yourself only for a test, or for a pipeline of your own.
 //!
 //! ```
 //! use k8s_openapi::api::core::v1::Pod;
@@ -39,24 +39,29 @@ pub use index::Index;
 use index::{Change, Table};
 pub use writer::{Transaction, Writer};
 
-/// The name of the index that every store has, by namespace.
+/// The name of the index by namespace, which every store has. [`Store::in_namespace`] uses it.
 pub const NAMESPACE_INDEX: &str = "namespace";
 
-/// A mistake in naming an index.
+/// An error from adding an index or looking one up.
 #[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
 #[non_exhaustive]
 pub enum Error {
-    /// No index has this name.
+    /// [`Store::index`] found no index with this name.
     #[error("the store has no index named {0:?}")]
     UnknownIndex(String),
-    /// An index has this name already.
+    /// [`Store::add_index`] was given a name that is already in use.
     #[error("the store already has an index named {0:?}")]
     DuplicateIndex(String),
 }
 
-/// Reads a cache. Clones share it.
+/// Read access to a cache of objects. Clones share the same cache.
 ///
-/// Each call sees one consistent state, and returns shared objects that hold no lock. Lists come in no set order.
+/// No method sends a request. A store can lag behind the API server, and holds only the objects in its informer's
+/// [`Scope`](crate::Scope). Each call sees one consistent state, but the store can change between two calls. Objects
+/// are returned as `Arc`s, which hold no lock. Lists are in no particular order.
+///
+/// An object that does not fit the type `K` is kept as an [`Undecodable`], so that it is not mistaken for a deleted
+/// one. Each method says whether it includes those.
 pub struct Store<K> {
     state: Arc<RwLock<State<K>>>,
 }
@@ -73,40 +78,56 @@ struct State<K> {
 }
 
 impl<K: Object> Store<K> {
-    /// Looks up one object. `Ok(None)` means that it does not exist.
+    /// Looks up one object by its key. Returns `Ok(None)` if it is not in the cache.
+    ///
+    /// ```
+    /// use k8s_openapi::api::core::v1::Pod;
+    /// use trimtab::{Object, store::Store};
+    ///
+    /// fn describe(pods: &Store<Pod>) -> String {
+    ///     match pods.get(&"dev/web".into()) {
+    ///         Ok(Some(pod)) => format!("it has the UID {}", pod.uid()),
+    ///         Ok(None) => "it does not exist, or the cache has not seen it yet".into(),
+    ///         Err(undecodable) => format!("it exists, but cannot be read: {}", undecodable.reason()),
+    ///     }
+    /// }
+    /// ```
     ///
     /// # Errors
-    /// If it exists but could not be decoded. That must never be taken for a deletion.
+    /// If the object exists but could not be decoded. Never treat this as a deletion.
     pub fn get(&self, key: &ObjectKey) -> Result<Option<Arc<K>>, Undecodable> {
         self.entry(key).map(Entry::into_result).transpose()
     }
 
-    /// Looks up one object, decodable or not.
+    /// Looks up one object by its key, whether or not it could be decoded. Returns `None` if it is not in the cache.
     pub fn entry(&self, key: &ObjectKey) -> Option<Entry<K>> {
         self.state.read().entries.get(key).cloned()
     }
 
-    /// Whether the object exists, decodable or not.
+    /// Returns whether the cache has an object with this key, whether or not it could be decoded.
     pub fn contains(&self, key: &ObjectKey) -> bool {
         self.state.read().entries.get(key).is_some()
     }
 
-    /// Every object that could be decoded. Before pruning by this list, see [`undecodable`](Self::undecodable).
+    /// Returns all objects that could be decoded.
+    ///
+    /// Undecodable objects are left out although they exist. Before you delete something because its source is missing
+    /// from this list, check [`undecodable`](Self::undecodable), or use [`entries`](Self::entries) instead.
     pub fn list(&self) -> Vec<Arc<K>> {
         self.state.read().entries.values().filter_map(Entry::object).cloned().collect()
     }
 
-    /// Every object, decodable or not.
+    /// Returns all objects, including the undecodable ones.
     pub fn entries(&self) -> Vec<Entry<K>> {
         self.state.read().entries.values().cloned().collect()
     }
 
-    /// The key of every object, decodable or not.
+    /// Returns the keys of all objects, including the undecodable ones.
     pub fn keys(&self) -> Vec<ObjectKey> {
         self.state.read().entries.iter().map(|(key, _)| key.clone()).collect()
     }
 
-    /// The objects that could not be decoded.
+    /// Returns the objects that could not be decoded.
     pub fn undecodable(&self) -> Vec<Undecodable> {
         self.undecodable_up_to(usize::MAX)
     }
@@ -117,22 +138,27 @@ impl<K: Object> Store<K> {
         slots.filter_map(|&slot| state.entries.at(slot)?.1.clone().into_result().err()).collect()
     }
 
-    /// The decodable objects of one namespace, found through an index.
+    /// Returns the objects in one namespace, without scanning the others. As in [`list`](Self::list), undecodable
+    /// objects are left out.
     pub fn in_namespace(&self, namespace: &str) -> Vec<Arc<K>> {
         Index::new(self, 0).objects(namespace)
     }
 
-    /// How many objects there are, decodable or not.
+    /// Returns the number of objects, including the undecodable ones.
     pub fn len(&self) -> usize {
         self.state.read().entries.len()
     }
 
-    /// Whether there is no object.
+    /// Returns whether the cache has no objects, not even undecodable ones.
     pub fn is_empty(&self) -> bool {
         self.len() == 0
     }
 
-    /// The resourceVersion of the last list, event or bookmark that was applied: how fresh a read is.
+    /// Returns the resourceVersion of the last list, watch event or bookmark that the informer applied.
+    ///
+    /// It is `None` before the first list, and an empty string while an [optional](crate::informer::Watch::optional)
+    /// kind is not installed. If the informer watches several namespaces, it comes from whichever watch delivered last,
+    /// and the others may be behind it.
     pub fn resource_version(&self) -> Option<String> {
         self.state.read().version.clone()
     }
@@ -147,14 +173,18 @@ impl<K: Object> Store<K> {
         }
     }
 
-    /// Adds an index, and builds it over what is stored.
+    /// Adds an index, fills it from the objects already stored, and returns it. You can add one while the informer
+    /// runs, but you cannot remove one. The [module's documentation](self) has an example.
     ///
-    /// `values` gives the strings under which an object is found. It runs under the store's lock and again when the
-    /// object leaves, so it must depend on the object alone, and must not read the store. If it panics, that
-    /// object's write has no effect.
+    /// `values` returns the strings under which an object is found: none, one or several. It is called again when the
+    /// object is replaced or removed, so its result must depend on the object alone. It runs under the store's lock, so
+    /// it must not read the store.
+    ///
+    /// If `values` panics during a later write, that object's write has no effect and the panic reaches the writer. In
+    /// an informer, that ends [`run`](crate::informer::SharedInformer::run).
     ///
     /// # Errors
-    /// If the name is taken.
+    /// [`Error::DuplicateIndex`] if the store already has an index with this name.
     pub fn add_index(
         &self,
         name: &str,
@@ -174,10 +204,10 @@ impl<K: Object> Store<K> {
         Ok(Index::new(self, state.tables.len() - 1))
     }
 
-    /// Finds an index that was added before.
+    /// Returns the index that was added under `name`.
     ///
     /// # Errors
-    /// If there is none of this name.
+    /// [`Error::UnknownIndex`] if there is none.
     pub fn index(&self, name: &str) -> Result<Index<K>, Error> {
         let position = self.state.read().tables.iter().position(|table| table.name() == name);
         position.map(|position| Index::new(self, position)).ok_or_else(|| Error::UnknownIndex(name.into()))

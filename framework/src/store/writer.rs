@@ -6,13 +6,13 @@ use parking_lot::RwLock;
 use super::{Change, Entries, Slot, State, Store, Table};
 use crate::object::{Entry, Object, ObjectKey};
 
-/// Fills a [`Store`].
+/// Write access to a [`Store`]. An informer has its own, so you need one only to fill a store by hand.
 pub struct Writer<K> {
     store: Store<K>,
 }
 
 impl<K: Object> Writer<K> {
-    /// Makes an empty store.
+    /// Creates an empty store, which has only the index by namespace.
     pub fn new() -> Self {
         let state = State {
             entries: Entries::new(),
@@ -24,12 +24,15 @@ impl<K: Object> Writer<K> {
         Self { store: Store { state: Arc::new(RwLock::new(state)) } }
     }
 
-    /// The reading side.
+    /// Returns read access to the store. It sees all later writes.
     pub fn store(&self) -> Store<K> {
         self.store.clone()
     }
 
-    /// Makes any number of changes that readers see all at once. `change` must not read through a [`Store`].
+    /// Calls `change` with the store locked, and returns its result. Readers see all of its changes at once.
+    ///
+    /// `change` must read through the [`Transaction`]. Reading through a [`Store`] or an index would deadlock. There is
+    /// no rollback: if `change` panics, the changes that it has made so far stay.
     pub fn write<T>(&self, change: impl FnOnce(&mut Transaction<'_, K>) -> T) -> T {
         change(&mut Transaction { state: &mut self.store.state.write() })
     }
@@ -47,18 +50,20 @@ impl<K: Object> fmt::Debug for Writer<K> {
     }
 }
 
-/// The changes of one [`Writer::write`].
+/// Exclusive access to a store during one [`Writer::write`].
 pub struct Transaction<'a, K> {
     state: &'a mut State<K>,
 }
 
 impl<K: Object> Transaction<'_, K> {
-    /// What is stored under a key, with this transaction's changes so far.
+    /// Returns the entry under `key`, including this transaction's changes so far, or `None` if there is none.
     pub fn get(&self, key: &ObjectKey) -> Option<&Entry<K>> {
         self.state.entries.get(key)
     }
 
-    /// Adds or replaces an object, and returns the one before it.
+    /// Inserts or replaces an object, and updates the indexes. Returns the previous entry, or `None` if the key is new.
+    ///
+    /// `key` must be the object's own key. Neither that nor the resourceVersion is checked.
     pub fn upsert(&mut self, key: ObjectKey, entry: Entry<K>) -> Option<Entry<K>> {
         let (changes, decodable) = (self.index_changes(&key, entry.object()), entry.object().is_some());
         let (slot, old) = self.state.entries.insert(key, entry);
@@ -71,7 +76,7 @@ impl<K: Object> Transaction<'_, K> {
         old
     }
 
-    /// Removes an object, and returns it if there was one.
+    /// Removes an object from the store and its indexes. Returns it, or `None` if it was not stored.
     pub fn remove(&mut self, key: &ObjectKey) -> Option<Entry<K>> {
         let changes = self.index_changes(key, None);
         let (slot, old) = self.state.entries.remove(key)?;

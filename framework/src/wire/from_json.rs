@@ -5,7 +5,7 @@ use serde_json::{Value, json};
 
 use super::decode::explain;
 
-/// JSON does not fit the type that [`from_json`] was asked for. It names the field, and never quotes a value.
+/// The error of [`from_json`]: the JSON does not fit the type. Its message names the field, and never quotes a value.
 #[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
 #[error("cannot make a {type_name}: {problem}")]
 pub struct Mismatch {
@@ -13,9 +13,9 @@ pub struct Mismatch {
     problem: String,
 }
 
-/// Makes an object from JSON, which reads like a manifest and is much shorter than nested structs.
+/// Converts JSON to a typed object. With `json!`, that reads like a manifest, and is much shorter than nested structs.
 ///
-/// Unlike `serde_json::from_value`, it does not drop a field that the type lacks, so a typo cannot go unnoticed:
+/// Unlike `serde_json::from_value`, it rejects a field that the type does not have, so a typo is an error:
 ///
 /// ```
 /// use k8s_openapi::api::core::v1::Service;
@@ -25,10 +25,12 @@ pub struct Mismatch {
 /// assert_eq!(error.to_string(), "cannot make a Service: it has no field spec.ports[0].prot");
 /// ```
 ///
-/// A field that is `null`, as from an `Option` that is `None`, is left unset, and its name is not checked.
+/// A field that is `null`, as from an `Option` that is `None`, is left unset. The name of a field that is `null` or
+/// `[]` is not checked.
 ///
 /// # Errors
-/// If a field is unknown, or its value has the wrong type.
+/// If a field is unknown, or its value has the wrong type. Unknown fields are found by serializing the result again, so
+/// a field that the type then omits, as with `skip_serializing_if`, is also reported as unknown.
 pub fn from_json<T: DeserializeOwned + Serialize>(json: Value) -> Result<T, Mismatch> {
     let type_name = std::any::type_name::<T>().rsplit("::").next().unwrap_or_default();
     let mismatch = |problem| Mismatch { type_name, problem };

@@ -1,7 +1,10 @@
-//! From the bytes of a list or a watch to objects, one at a time.
+//! Decodes the responses to lists and watches, one object at a time.
 //!
-//! Framing finds where each object ends, and decoding turns that one frame into a value. So a response is never held
-//! whole, and an object that is broken or huge costs only itself.
+//! Each object is decoded as soon as its bytes have arrived, so a response is never held in memory whole. An object
+//! that is malformed or too large becomes an [`Undecodable`], and does not affect the others.
+//!
+//! A controller needs at most [`from_json()`] and [`Packed`] from here. The other types are for implementing a
+//! [`ListWatch`](crate::reflector::ListWatch).
 
 mod decode;
 mod from_json;
@@ -27,10 +30,11 @@ pub(crate) use watch::WatchCodec;
 /// is read past without being kept, and counts as undecodable.
 pub(crate) const MAX_OBJECT_SIZE: usize = 16 << 20;
 
-/// An object from the server, or what is known of one that could not be decoded.
+/// The result of decoding one object: the object, or its metadata and the reason why it could not be decoded.
 pub type Decoded<K> = Result<K, Undecodable>;
 
-/// One event of a watch.
+/// One event of a watch, as the API server sent it. An informer's handlers get an [`Event`](crate::informer::Event)
+/// instead.
 #[derive(Debug)]
 #[non_exhaustive]
 pub enum WatchEvent<K> {
@@ -44,22 +48,22 @@ pub enum WatchEvent<K> {
     Bookmark(String),
     /// A streaming list is complete, at this resourceVersion.
     InitialEventsEnd(String),
-    /// The server ends the watch with a failure.
+    /// The server ends the watch with an error, such as `410 Gone` for a resourceVersion that has expired.
     Error(Box<Status>),
 }
 
-/// What a page of a list says besides its objects.
+/// The metadata of one page of a list.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
 #[non_exhaustive]
 pub struct Page {
-    /// The version of the whole list, from which a watch can start.
+    /// The resourceVersion of the whole list, from which a watch can start.
     pub resource_version: String,
-    /// Asks for the next page. Absent or empty on the last.
+    /// The token with which to request the next page. It is `None` or empty on the last page.
     pub continue_token: Option<String>,
 }
 
 impl Page {
-    /// A page of the list at `resource_version`.
+    /// Creates the metadata of a page. For the last page, pass `None` as `continue_token`.
     pub fn new(resource_version: impl Into<String>, continue_token: Option<String>) -> Self {
         Self { resource_version: resource_version.into(), continue_token }
     }

@@ -12,14 +12,16 @@ use crate::{
     protobuf::{Protobuf, Schema, fields},
 };
 
-/// A whole object as the bytes that the server sent, without its `managedFields`. It takes a fraction of the memory of
-/// the decoded object, and each [`unpack`](Self::unpack) decodes it anew.
+/// A whole object, kept as the bytes that the API server sent, without its `managedFields`.
 ///
-/// The name, namespace, UID and resourceVersion cost nothing to read. The rest of the metadata is decoded when it is
-/// first asked for, as by [`labels`](Object::labels), and is then kept. That about doubles the memory of a Pod.
+/// It takes a fraction of the memory of a decoded object, but every [`unpack`](Self::unpack) decodes it again. Use it
+/// to cache many objects that are rarely read.
 ///
-/// The bytes are [protobuf](crate::object#protobuf) where a `K` would be read from that, and otherwise JSON, which is
-/// larger.
+/// The name, namespace, UID and resourceVersion can be read without decoding. The rest of the metadata is decoded on
+/// first use, as by [`labels`](Object::labels), and is then kept. For a Pod, that about doubles the memory.
+///
+/// The bytes are [protobuf](crate::object#protobuf) if a `K` would be read as protobuf. Otherwise they are JSON, which
+/// is larger.
 ///
 /// ```
 /// use k8s_openapi::api::core::v1::Pod;
@@ -83,10 +85,11 @@ impl<K> Packed<K> {
 }
 
 impl<K: Object> Packed<K> {
-    /// Decodes the object.
+    /// Decodes the object. The result is not cached, so keep it if you read it more than once.
     ///
     /// # Errors
-    /// If it does not fit `K`. Only its metadata was checked when it was cached.
+    /// If the object does not fit `K`. Only the metadata is checked when an object is packed, so this can fail for an
+    /// object that the store did not report as undecodable.
     pub fn unpack(&self) -> Result<K, Undecodable> {
         let decoded = match self.schema {
             Some(schema) => Protobuf::<K>::deserializing(schema).decode(&self.bytes),
