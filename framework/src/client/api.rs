@@ -20,10 +20,40 @@ use crate::{
 pub(crate) const PAGE_SIZE: u32 = 500;
 const DRY_RUN: &str = "dry-run create";
 
-/// Reads and writes one kind on the server itself, past any cache. Replies come without `managedFields`.
+/// Reads and writes the objects of one kind directly on the API server, without a cache.
 ///
-/// Every method fails with [`Error`]: the server's answer, or why there was none. The error of a write to a ConfigMap
-/// or a Secret has the values that were sent masked, since an admission policy may quote them.
+/// Get one from [`Client::api`], or from the `Context` in a reconciler. It is not tied to a namespace: each key or
+/// object names its own. Returned objects have no `managedFields`.
+///
+/// ```
+/// use k8s_openapi::api::core::v1::ConfigMap;
+/// use trimtab::client::{Client, Error};
+///
+/// async fn back_up_settings(client: &Client) -> Result<(), Error> {
+///     let config_maps = client.api::<ConfigMap>();
+///     let Some(settings) = config_maps.get(&"dev/settings".into()).await? else { return Ok(()) };
+///
+///     let mut backup = ConfigMap { data: settings.data, ..Default::default() };
+///     backup.metadata.namespace = Some("dev".into());
+///     backup.metadata.name = Some("settings-backup".into());
+///     match config_maps.create(&backup).await {
+///         Err(error) if error.is_already_exists() => Ok(()),
+///         result => result.map(drop),
+///     }
+/// }
+/// ```
+///
+/// # Errors
+/// Besides the errors that each method lists, any request can be rejected by the server, time out or lose its
+/// connection. These also apply throughout:
+///
+/// - [`Error::Request`] if a name is not valid in a URL path, if a namespaced object has no namespace, or if a
+///   cluster-scoped object has one.
+/// - [`Error::NotLeader`] for a write from a replica that [is not the leader](Client::may_write).
+/// - [`Error::Undecodable`] if the returned object does not fit `K`. A write has then been applied.
+///
+/// When a write to a ConfigMap or a Secret is rejected, its values are masked in the error, because an admission policy
+/// may quote them.
 pub struct Api<K> {
     pub(super) client: Client,
     pub(super) kind: Kind,
@@ -45,12 +75,15 @@ impl<K: Object> Api<K> {
         &self.client
     }
 
-    /// The kind that this reads and writes.
+    /// Returns the kind that this reads and writes.
     pub fn kind(&self) -> &Kind {
         &self.kind
     }
 
-    /// Reads one object. `None` means that the API server does not have the object, or its kind.
+    /// Reads one object. Returns `Ok(None)` if the object does not exist, or if its kind is not installed.
+    ///
+    /// # Errors
+    /// [`Error::Undecodable`] if the object exists but does not fit `K`.
     pub async fn get(&self, key: &ObjectKey) -> Result<Option<K>, Error> {
         let (at, params) = (self.at(key)?, GetParams::default());
         let request =
@@ -67,7 +100,13 @@ impl<K: Object> Api<K> {
         Ok(found.map(|(object, _)| object))
     }
 
-    /// Reads every object in a scope, page by page.
+    /// Lists all objects in `scope`, in pages of 500. The list of each namespace is a consistent read.
+    ///
+    /// An object that does not fit `K` does not fail the list. It is returned as [`Entry::Undecodable`].
+    ///
+    /// # Errors
+    /// If any page fails, and then no objects are returned. Unlike with [`get`](Self::get), a kind that is not
+    /// installed is an error, for which [`Error::is_not_found`] is true.
     pub async fn list(&self, scope: &Scope) -> Result<Vec<Entry<K>>, Error> {
         let mut entries = Vec::new();
         let mut keep = |item: Decoded<K>| entries.push(item.map_or_else(Entry::Undecodable, Entry::from));
@@ -84,20 +123,40 @@ impl<K: Object> Api<K> {
         Ok(entries)
     }
 
-    /// Changes part of an object, and returns the result.
+    /// Patches an object, and returns it as stored. [`Patch`] has examples.
+    ///
+    /// If the kind has a status subresource, the server ignores changes to `status` here. Use
+    /// [`patch_status`](Self::patch_status) for those.
+    ///
+    /// # Errors
+    /// - [Not found](Error::is_not_found) if the object does not exist, except that [`Patch::apply`] creates it.
+    /// - A [conflict](Error::is_conflict) if the patch has a resourceVersion and the object has changed since.
     pub async fn patch(&self, key: &ObjectKey, patch: Patch) -> Result<K, Error> {
         self.send_patch(key, None, patch).await
     }
 
-    /// Changes part of an object's status, and returns the result.
+    /// Patches an object's status subresource, and returns the object as stored.
+    ///
+    /// The patch starts at the root of the object, as in `{"status": {"phase": "Done"}}`.
+    ///
+    /// # Errors
+    /// As for [`patch`](Self::patch), except that an apply does not create the object. It also fails if the kind has no
+    /// status subresource.
     pub async fn patch_status(&self, key: &ObjectKey, patch: Patch) -> Result<K, Error> {
         self.send_patch(key, Some("status"), patch).await
     }
 
-    /// Replaces the status of `object` with `wanted`, unless it equals `current`: then nothing is sent, and the
-    /// result is `None`. If the object has changed since it was read, the write fails with a conflict.
+    /// Replaces the whole status of `object` with `wanted`, and returns the object as stored.
     ///
-    /// In a reconciler, prefer [`Context::status`](crate::controller::Context::status), which does more around it.
+    /// Pass the status that `object` has as `current`. If it equals `wanted`, no request is sent and the result is
+    /// `Ok(None)`.
+    ///
+    /// In a reconciler, prefer [`Context::status`](crate::controller::Context::status).
+    ///
+    /// # Errors
+    /// - A [conflict](Error::is_conflict) if the object has changed since it was read.
+    /// - [Not found](Error::is_not_found) if it has been deleted.
+    /// - [`Error::Request`] if `object` has no resourceVersion.
     pub async fn set_status<S: Serialize + PartialEq + Sync>(
         &self,
         object: &impl Object,
@@ -118,18 +177,33 @@ impl<K: Object> Api<K> {
         api.patch_status(&object.key(), patch).await.map(Some)
     }
 
-    /// Deletes an object, and in the background what it owns. One that is gone already counts as deleted. A newer
-    /// object of the same name is safe: that gives a conflict.
+    /// Deletes an object with background propagation, so the garbage collector then deletes what it owns.
+    ///
+    /// It returns when the server has accepted the deletion. Finalizers or a grace period may keep the object for
+    /// longer. It also succeeds if the object is already gone.
+    ///
+    /// # Errors
+    /// - A [conflict](Error::is_conflict) if another object now has the same name. The UID is sent as a precondition,
+    ///   so that object is not deleted.
+    /// - [`Error::Request`] if `object` has no UID. Pass an object that was read from the server or from a cache.
     pub async fn delete(&self, object: &impl Object) -> Result<(), Error> {
         self.send_delete(object, None).await
     }
 
-    /// As [`delete`](Self::delete), but also a conflict if the object has changed since it was read.
+    /// Like [`delete`](Self::delete), but only if the object has not changed since it was read.
+    ///
+    /// # Errors
+    /// As for `delete`. It also fails with a [conflict](Error::is_conflict) if the resourceVersion has changed, and
+    /// with [`Error::Request`] if `object` has none.
     pub async fn delete_unchanged(&self, object: &impl Object) -> Result<(), Error> {
         self.send_delete(object, Some(version_of(object)?.into())).await
     }
 
-    /// Posts to a subresource, such as a pod's `eviction`. A 429 is an answer here, and is returned at once.
+    /// Posts `body` to a subresource of an object, such as a Pod's `eviction`, and returns the response as JSON.
+    ///
+    /// # Errors
+    /// If the server rejects the request. A 429 is returned at once and is not retried, because for an eviction it can
+    /// mean that a PodDisruptionBudget does not allow it.
     pub async fn create_subresource(
         &self,
         key: &ObjectKey,
@@ -276,12 +350,20 @@ impl<K: Object> Api<K> {
 }
 
 impl<K: Object + Serialize> Api<K> {
-    /// Creates an object in the namespace that its metadata names, and returns it as stored.
+    /// Creates an object in the namespace that its metadata names. Returns it as stored, with its UID, its defaults and
+    /// any generated name.
+    ///
+    /// # Errors
+    /// [Already exists](Error::is_already_exists) if the name is taken, and [not found](Error::is_not_found) if the
+    /// namespace or the kind does not exist.
     pub async fn create(&self, object: &K) -> Result<K, Error> {
         self.store(Attempt::of("create", object.metadata()), self.post(object.namespace(), object, false)?).await
     }
 
-    /// Asks whether [`create`](Self::create) would succeed, admission included, and stores nothing.
+    /// Sends a [`create`](Self::create) as a server-side dry run. Validation and admission run, but nothing is stored.
+    ///
+    /// # Errors
+    /// The error that `create` would return.
     pub async fn check_create(&self, object: &K) -> Result<(), Error> {
         let request = self.post(object.namespace(), object, true)?;
         self.write(Attempt::of(DRY_RUN, object.metadata()), request, Retry::WhenAsked).await.map(drop)

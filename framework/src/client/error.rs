@@ -4,11 +4,14 @@ use kube_core::Status;
 
 use crate::{object::Undecodable, wire::Malformed};
 
-/// Why a request failed.
+/// The error of a request to the API server.
+///
+/// To check for one case, use a method such as [`is_conflict`](Self::is_conflict). To decide how to handle any failed
+/// write, use [`class`](Self::class).
 #[derive(Clone, Debug, thiserror::Error)]
 #[non_exhaustive]
 pub enum Error {
-    /// The server answered with an error.
+    /// The server responded with an error status. A response from a proxy is converted to a `Status` too.
     #[error("the API server answered {}: {}", .0.code, .0.message)]
     Api(Box<Status>),
     /// No connection could be made, so nothing was sent.
@@ -17,61 +20,70 @@ pub enum Error {
     /// The connection broke. A write may or may not have been applied.
     #[error("the connection to the API server failed: {0}")]
     Transport(String),
-    /// The deadline passed. A write may or may not have been applied.
+    /// The request timed out after this long. A write may or may not have been applied.
     #[error("the API server did not answer within {0:?}")]
     Timeout(Duration),
-    /// A 404 came that proves the absence of neither the object nor its kind. A gateway in front of the API server
-    /// answers so while it has no route.
+    /// The response was a 404, but the API server did not confirm that the object or its kind is missing. A gateway in
+    /// front of the API server responds like this while it has no route. Retry, and do not treat the object as deleted.
     #[error("got a 404 that the API server does not confirm, as from a gateway without a route: {0}")]
     StrayNotFound(String),
     /// The credentials could not be renewed, so nothing was sent.
     #[error("cannot get credentials for the API server: {0}")]
     Credentials(String),
-    /// The reply is not what an API server sends.
+    /// The response is not valid for the request, or is too large. A write may or may not have been applied.
     #[error("cannot read the API server's reply: {0}")]
     Malformed(String),
-    /// The reply's object does not fit the Rust type. A write has been applied.
+    /// The object in the response does not fit the Rust type. If it is the response to a write, the write has been
+    /// applied.
     #[error(transparent)]
     Undecodable(#[from] Undecodable),
-    /// This replica does not hold the lease, so the write was not sent.
+    /// This replica is not the leader, so the write was not sent.
     #[error("this replica does not lead, and so writes nothing")]
     NotLeader,
-    /// An update would have erased stored fields that the Rust value does not hold, and was not sent.
+    /// An update was not sent, because it would have erased stored fields that the Rust value does not have. See
+    /// [`Api::update`](super::Api::update).
     #[error(
         "cannot update {0}: that would erase fields that its Rust type lacks, or that a cache's transform dropped. \
          Use `patch` for this change"
     )]
     WouldErase(String),
-    /// The request makes no sense, and was not sent.
+    /// The request is invalid and was not sent, for example because the key of a namespaced object has no namespace.
     #[error("cannot make the request: {0}")]
     Request(String),
 }
 
-/// What an [`Error`] means for a write. [`Context::converge`](crate::controller::Context::converge) has one policy for
-/// each class.
+/// The category of a failed write, which says how to handle it. [`Error::class`] returns it.
+///
+/// [`Context::converge`](crate::controller::Context::converge) handles each class for you.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 #[non_exhaustive]
 pub enum Class {
-    /// The object has changed since it was read. Read it again, and plan again.
+    /// A conflict (409): the object has changed since it was read. Read it again, and recompute the change.
     LostRace,
-    /// The object, its namespace or its kind does not exist. Plan again without it.
+    /// Not found (404): the object, its namespace or its kind does not exist. Recompute the change without it. This is
+    /// unrelated to the HTTP status `410 Gone`.
     Gone,
-    /// A create found an object of that name. Read it, and plan again.
+    /// Already exists (409): a create found an object with that name. Read that object, and recompute the change.
     NameTaken,
-    /// The namespace is being deleted, and takes no new objects. Nothing more is owed there.
+    /// The namespace is being deleted, and accepts no new objects. There is no need to retry.
     NamespaceTerminating,
-    /// Validation, admission, a quota or RBAC will not have this write. Report it at once, and retry slowly.
+    /// Validation, admission, a quota or RBAC rejected the write. A quick retry is unlikely to help, so report the
+    /// error at once and retry slowly.
+    ///
+    /// [`Error::Request`], [`Error::WouldErase`] and [`Error::Undecodable`] are in this class too.
     Rejected,
-    /// The write was not applied, because the server is busy or out of reach. Retry, and report it if that repeats.
+    /// The write was not applied, because the server is unreachable or busy (408, 429), or the credentials failed
+    /// (401). Retry, and report the error if it persists.
     Unavailable,
-    /// The write may have been applied. Once the cache shows whether it was, go on as for `Unavailable`.
+    /// The write may or may not have been applied, as after a timeout, a broken connection or a 5xx. Wait until the
+    /// cache shows which, and then handle it like `Unavailable`.
     OutcomeUnknown,
-    /// This replica does not hold the Lease. Leave the work to the one that does.
+    /// This replica is not the leader. Leave the work to the leader.
     NotLeader,
 }
 
 impl Error {
-    /// What it means for a write.
+    /// Returns the category of this error, assuming that the request was a write.
     pub fn class(&self) -> Class {
         match self {
             Self::Api(status) => match status.code {
@@ -91,7 +103,7 @@ impl Error {
         }
     }
 
-    /// The server's answer, if there was one.
+    /// Returns the server's `Status` for [`Error::Api`], and `None` for every other variant.
     pub fn status(&self) -> Option<&Status> {
         match self {
             Self::Api(status) => Some(status),
@@ -99,33 +111,36 @@ impl Error {
         }
     }
 
-    /// That answer's HTTP status code.
+    /// Returns the HTTP status code for [`Error::Api`], and `None` for every other variant.
     pub fn code(&self) -> Option<u16> {
         self.status().map(|status| status.code)
     }
 
-    /// Whether the API server says that the object, its namespace or its kind does not exist.
+    /// Returns whether the object, its namespace or its kind does not exist (404). It is false for
+    /// [`Error::StrayNotFound`].
     pub fn is_not_found(&self) -> bool {
         self.code() == Some(404)
     }
 
-    /// Whether the object changed since it was read, or a precondition failed.
+    /// Returns whether the object has changed since it was read, or a precondition failed (409). It is false for
+    /// [already exists](Self::is_already_exists), which has the same code.
     pub fn is_conflict(&self) -> bool {
         self.code() == Some(409) && !self.is_already_exists()
     }
 
-    /// Whether a create found the name taken.
+    /// Returns whether a create failed because an object with that name exists.
     pub fn is_already_exists(&self) -> bool {
         self.status().is_some_and(Status::is_already_exists)
     }
 
-    /// Whether the answer lists this cause, such as `NamespaceTerminating`.
+    /// Returns whether the status has a cause with this reason in `details.causes`, such as `NamespaceTerminating`.
     pub fn has_cause(&self, reason: &str) -> bool {
         let details = self.status().and_then(|status| status.details.as_ref());
         details.is_some_and(|details| details.causes.iter().any(|cause| cause.reason == reason))
     }
 
-    /// Whether no answer came from the API server.
+    /// Returns whether the API server did not respond. That is true for `Connect`, `Transport`, `Timeout` and
+    /// `StrayNotFound`.
     pub fn is_transport(&self) -> bool {
         matches!(self, Self::Connect(_) | Self::Transport(_) | Self::Timeout(_) | Self::StrayNotFound(_))
     }
@@ -135,15 +150,18 @@ impl Error {
         self.status().is_some_and(|status| status.code == 403 && status.message.contains(super::redact::QUOTA))
     }
 
-    /// Whether the account lacks a permission. Admission, quotas and terminating namespaces answer 403 too, and only
-    /// the message tells them apart, so this is for choosing advice and nothing else.
+    /// Returns whether RBAC denied the request.
+    ///
+    /// Admission, quotas and terminating namespaces also cause a 403, and only the text of the message tells them
+    /// apart. So use this to word an error message, and not to decide what to do.
     pub fn lacks_permission(&self) -> bool {
         self.status().is_some_and(|status| {
             status.code == 403 && status.message.contains("forbidden: User \"") && status.message.contains("\" cannot ")
         })
     }
 
-    /// How long the server asked to be left alone, in its header or its body.
+    /// Returns how long the server asked the client to wait, in the `Retry-After` header or in the status. Returns
+    /// `None` if it did not ask, or asked for zero seconds.
     pub fn retry_after(&self) -> Option<Duration> {
         let seconds = self.status()?.details.as_ref()?.retry_after_seconds;
         (seconds > 0).then(|| Duration::from_secs(seconds.into()))
@@ -244,11 +262,12 @@ pub(super) fn auth_failure(error: &kube_client::client::AuthError) -> String {
     }
 }
 
-/// Why no client could be made. Each message names the cause and the fix.
+/// The error of creating a [`Client`](super::Client). Each message names the cause and suggests a fix.
 #[derive(Clone, Debug, thiserror::Error)]
 #[non_exhaustive]
 pub enum ConnectError {
-    /// There is no kubeconfig, and the program is not in a pod.
+    /// No kubeconfig was found, and the program is not running in a pod. It is also returned in a pod if a context was
+    /// requested.
     #[error(
         "found no kubeconfig (looked for {searched}), and this is not a pod. \
          Name one with --kubeconfig or the KUBECONFIG variable"
@@ -283,7 +302,7 @@ pub enum ConnectError {
         "cannot use the pod's service account: {0}. Set automountServiceAccountToken to true, or name a kubeconfig"
     )]
     InCluster(String),
-    /// [`Settings::user_agent`](super::Settings::user_agent) is no valid header.
+    /// [`Settings::user_agent`](super::Settings::user_agent) is not a valid header value.
     #[error("the user agent is not a valid header value. Use printable ASCII")]
     UserAgent,
 }

@@ -1,8 +1,8 @@
-//! Talks to the API server.
+//! A client for the Kubernetes API server.
 //!
-//! A [`Client`] is the connection, and an [`Api`] reads and writes one kind through it. Inside a reconciler, take
-//! both from the [`Context`](crate::controller::Context): that client remembers what it wrote, so the key's next
-//! reconcile never sees a cache from before the write.
+//! A [`Client`] holds the connection and the credentials, and an [`Api`] reads and writes one kind through it. Inside a
+//! reconciler, get both from the [`Context`](crate::controller::Context). That client tracks its writes, so the next
+//! reconcile of the same key waits until the cache shows them.
 //!
 //! ```no_run
 //! use k8s_openapi::api::core::v1::ConfigMap;
@@ -16,11 +16,13 @@
 //! # Ok(()) }
 //! ```
 //!
-//! Every request has a deadline. One is sent again only when the server asks for that with `Retry-After`, at most
-//! ten times, and a write only after a 429. Any other retry is the caller's.
+//! Every request has a [timeout](Settings::request_timeout). The client retries a request only if the server asks for
+//! that with a `Retry-After` of up to 60 s, and at most ten times. It does so for a read after a 429 or a 5xx, and for
+//! a write only after a 429. All other errors are returned to the caller.
 //!
-//! A 404 counts as "not found" only if the API server names the missing object, or if discovery confirms that the kind
-//! is missing. Any other 404, such as that of a gateway, is the transient [`Error::StrayNotFound`].
+//! A 404 counts as "not found" only if the API server names the missing object or its namespace, or if discovery
+//! confirms that the kind is not installed. Any other 404, such as one from a gateway that has lost its route, is
+//! returned as [`Error::StrayNotFound`]. That keeps a controller from treating live objects as deleted.
 
 mod absence;
 mod api;
@@ -73,23 +75,43 @@ use update::Transforms;
 const MAX_MANAGER_LENGTH: usize = 128;
 const POD_TOKEN_FILE: &str = "/var/run/secrets/kubernetes.io/serviceaccount/token";
 
-/// Where the cluster is, and how to behave towards it.
+/// The options of a [`Client`]. Start from the default, and set the fields that you need:
+///
+/// ```
+/// use std::time::Duration;
+/// use trimtab::client::{Client, ConnectError, Settings};
+///
+/// async fn connect_to_staging() -> Result<Client, ConnectError> {
+///     let mut settings = Settings::default();
+///     settings.context = Some("staging".into());
+///     settings.request_timeout = Duration::from_secs(10);
+///     Client::connect(settings).await
+/// }
+/// ```
 #[derive(Clone, Debug)]
 #[non_exhaustive]
 pub struct Settings {
-    /// The kubeconfig to read. Without one: the files in `KUBECONFIG`, else `~/.kube/config`, else the pod's account.
-    pub kubeconfig: Option<PathBuf>,
-    /// The kubeconfig's context to use in place of its current one.
-    pub context: Option<String>,
-    /// Names this program in the server's logs. Default: the name of the executable, followed by Trimtab's version.
+    /// The path of the kubeconfig file. It is an error if the file does not exist.
     ///
-    /// The part before any `/` is the program's field manager in `managedFields`. A server-side apply from a
-    /// controller adds the controller's name, as in `backup-operator/snapshots`, so that two controllers that apply to
-    /// one object keep each other's fields.
+    /// Default: the files in `KUBECONFIG`, or `~/.kube/config` if that variable is unset. If none of those files exists
+    /// and `context` is unset, the pod's service account is used.
+    pub kubeconfig: Option<PathBuf>,
+    /// The kubeconfig context to use. Default: the kubeconfig's `current-context`.
+    pub context: Option<String>,
+    /// The `User-Agent` header. Default: the name of the executable and Trimtab's version, as in
+    /// `backup-operator/trimtab-0.1.0`.
+    ///
+    /// The part before the first `/` is also the program's field manager in `managedFields`. A server-side apply from a
+    /// controller appends the controller's name, as in `backup-operator/snapshots`, so that two controllers that apply
+    /// to one object do not remove each other's fields.
     pub user_agent: String,
-    /// How long a request may take: 30 s. A page of a list gets twice that; a watch gets it for its headers.
+    /// The request timeout. Default: 30 s.
+    ///
+    /// Each retry gets the full timeout, and each page of a list gets twice as long. For a watch, it limits only the
+    /// wait for the response headers.
     pub request_timeout: Duration,
-    /// A limit on our own requests. None by default: the server's priority and fairness does that better.
+    /// A client-side rate limit, like client-go's `QPS` and `Burst`. Requests over the limit wait. Default: none, which
+    /// leaves throttling to the server's API Priority and Fairness.
     pub request_limit: Option<Bucket>,
 }
 
@@ -105,7 +127,10 @@ impl Default for Settings {
     }
 }
 
-/// A connection to one cluster. Clones share it.
+/// A connection to one cluster. Clones are cheap, and share the connection and the credentials.
+///
+/// Use [`api`](Self::api) to read and write objects. The [module's documentation](self) has an example, and the rules
+/// for timeouts and retries.
 #[derive(Clone)]
 pub struct Client {
     settings: Arc<Settings>,
@@ -126,26 +151,33 @@ pub struct Client {
 }
 
 impl Client {
-    /// Finds the cluster as `kubectl` does, and loads the credentials. It sends no request yet.
+    /// Creates a client from a kubeconfig or from the pod's service account. [`Settings::kubeconfig`] gives the search
+    /// order.
+    ///
+    /// It loads the credentials, which may run an exec plugin. It sends no request to the API server, so it succeeds
+    /// even if the cluster is down.
     ///
     /// # Errors
-    /// If there is no usable configuration.
+    /// If no configuration is found, or if the one found is unusable. [`ConnectError`] lists the cases.
     pub async fn connect(settings: Settings) -> Result<Self, ConnectError> {
         Self::from_config_with(kubeconfig::load(&settings).await?, settings).await
     }
 
-    /// Connects to the cluster that `config` describes.
+    /// Creates a client from a kube-client `Config`, with the default [`Settings`]. It sends no request to the API
+    /// server.
     ///
     /// # Errors
-    /// If its certificates, credentials or proxy are unusable.
+    /// If the certificates, credentials or proxy in `config` are unusable.
     pub async fn from_config(config: kube_client::Config) -> Result<Self, ConnectError> {
         Self::from_config_with(config, Settings::default()).await
     }
 
-    /// As [`from_config`](Self::from_config), with settings. Their `kubeconfig` and `context` are not read.
+    /// Like [`from_config`](Self::from_config), with settings. Their `kubeconfig` and `context` are ignored. If
+    /// `config` has a `User-Agent` header, that is sent in place of [`Settings::user_agent`].
     ///
     /// # Errors
-    /// If its certificates, credentials or proxy are unusable.
+    /// If the certificates, credentials or proxy in `config` are unusable, or the user agent is not a valid header
+    /// value.
     pub async fn from_config_with(mut config: kube_client::Config, settings: Settings) -> Result<Self, ConnectError> {
         if !config.headers.iter().any(|(name, _)| name == http::header::USER_AGENT) {
             let value = settings.user_agent.parse().map_err(|_| ConnectError::UserAgent)?;
@@ -155,8 +187,10 @@ impl Client {
         Ok(Self { in_pod, ..Self::new(Connection::open(config).await?, settings) })
     }
 
-    /// Sends everything through a kube-client that you built, say with tower layers that inject faults.
-    /// Watches then share its connections, and its own retries and timeouts apply as well as ours.
+    /// Wraps a kube-client that you have built, for example with tower layers that inject faults.
+    ///
+    /// Watches then share its connections with all other requests. Its own retries and timeouts apply in addition to
+    /// those of this client.
     pub fn from_kube(client: kube_client::Client, settings: Settings) -> Self {
         Self::new(Connection::given(client), settings)
     }
@@ -178,29 +212,36 @@ impl Client {
         }
     }
 
-    /// Reads and writes objects of type `K`.
+    /// Returns an [`Api`] that reads and writes objects of type `K` in any namespace. This is cheap, and sends no
+    /// request.
     pub fn api<K: Typed>(&self) -> Api<K> {
         self.api_of(K::api_kind())
     }
 
-    /// Reads and writes a kind that is known only at run time, as `kube_core::DynamicObject` or a view.
+    /// Like [`api`](Self::api), for a kind that has no Rust type of its own. `K` is then `kube_core::DynamicObject` or
+    /// a [view](crate::object).
     pub fn api_of<K: Object>(&self, kind: Kind) -> Api<K> {
         Api::new(self.clone(), kind)
     }
 
-    /// The pod's namespace, or that of the kubeconfig's context.
+    /// Returns the pod's namespace, or that of the kubeconfig context. It is `default` if the context names none.
+    ///
+    /// An [`Api`] never falls back to this namespace. Its keys and objects must name their own.
     pub fn namespace(&self) -> &str {
         self.connection.namespace()
     }
 
-    /// The API server's host and port.
+    /// Returns the API server's host, with the port if its URL has one. It is `unknown` for a client from
+    /// [`from_kube`](Self::from_kube).
     pub fn host(&self) -> &str {
         self.connection.host()
     }
 
-    /// Whether this replica may start a write: always, unless its manager holds an election and it does not lead.
+    /// Returns whether this replica may write. It is false only if the client belongs to a manager that uses leader
+    /// election, and this replica is not the leader.
     ///
-    /// [`Api`] asks before each of its writes. Ask just before each write that goes another way, as to a cloud.
+    /// [`Api`] checks this before each write, and fails with [`Error::NotLeader`]. Check it yourself just before any
+    /// other write, such as a call to a cloud API.
     pub fn may_write(&self) -> bool {
         self.fence.as_ref().is_none_or(Fence::is_open)
     }
@@ -237,8 +278,11 @@ impl Client {
         }
     }
 
-    /// The kube-client underneath, for what [`Api`] lacks, such as discovery or logs. Requests sent through it have
-    /// no deadline, are not counted, hold back no reconcile, and are sent even by a replica that does not lead.
+    /// Returns the underlying kube-client, for requests that [`Api`] does not offer, such as discovery or pod logs.
+    ///
+    /// Requests through it bypass this client's safeguards. They have no timeout or rate limit, and are not counted in
+    /// the metrics. Writes are sent even if this replica is not the leader, and the next reconcile does not wait for
+    /// the cache to show them.
     pub fn kube(&self) -> kube_client::Client {
         self.connection.current()
     }
@@ -271,8 +315,8 @@ impl Client {
         Self { controller: Some(name.into()), ..self.clone() }
     }
 
-    /// Whether it uses a pod's service account. Its [namespace](Self::namespace) is then the pod's own, and otherwise
-    /// whichever a kubeconfig context happens to name.
+    /// Returns whether the client uses the service account of the pod that it runs in. If so,
+    /// [`namespace`](Self::namespace) is the pod's own namespace.
     pub fn is_in_pod(&self) -> bool {
         self.in_pod
     }

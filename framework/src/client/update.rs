@@ -56,21 +56,31 @@ impl<K: Object> Api<K> {
 }
 
 impl<K: Object + Serialize> Api<K> {
-    /// Replaces an object, and returns it as stored. If it has changed since it was read, that is a conflict.
+    /// Replaces an object, and returns it as stored. `object` must have the resourceVersion that it was read with. To
+    /// retry after a conflict, use [`modify`](Self::modify).
     ///
-    /// Fields that `K` lacks keep their stored values. To find them, an update through any type but those of
-    /// `k8s-openapi` and `DynamicObject` first reads the object, which needs the `list` or the `get` permission.
+    /// Stored fields that the type `K` does not have are preserved. To find them, the client first reads the stored
+    /// object, which needs the `list` or the `get` permission. It skips that read for `k8s-openapi` types and
+    /// `DynamicObject`, unless an informer of that type has a transform.
     ///
     /// # Errors
-    /// [`Error::WouldErase`] if the update would erase what a [transform](crate::informer::Watch::transform) dropped,
-    /// or if it changes a list whose items have fields that `K` lacks. Make such a change with [`patch`](Self::patch).
-    /// Only the transforms of informers that were made from this client, or from its manager, are known here.
+    /// - A [conflict](Error::is_conflict) if the object has changed since it was read.
+    /// - [`Error::Request`] if `object` has no resourceVersion.
+    /// - [`Error::WouldErase`] if the update would erase fields that a [transform](crate::informer::Watch::transform)
+    ///   dropped, or if it changes a list whose items have fields that `K` lacks. Make such a change with
+    ///   [`patch`](Self::patch).
+    ///
+    /// The client knows only the transforms of informers that were created from it or from its manager. If another
+    /// client's informer trimmed the object, the update erases the dropped fields.
     pub async fn update(&self, object: &K) -> Result<K, Error> {
         self.put(&object.key(), self.whole_body(object).await?).await
     }
 
-    /// As [`update`](Self::update), through a subresource that takes the whole object, such as a namespace's `finalize`
-    /// or a pod's `resize`.
+    /// Like [`update`](Self::update), through a subresource that takes the whole object, such as a Namespace's
+    /// `finalize` or a Pod's `resize`.
+    ///
+    /// # Errors
+    /// As for `update`, or if the kind has no such subresource.
     pub async fn update_subresource(&self, object: &K, subresource: &str) -> Result<K, Error> {
         let (key, subresource) = (object.key(), part(subresource)?);
         let body = self.whole_body(object).await?;
@@ -78,11 +88,31 @@ impl<K: Object + Serialize> Api<K> {
         self.store(Attempt::at("update", &key, Some(subresource)), request.map_err(Error::request)?).await
     }
 
-    /// Applies `change` and [updates](Self::update) the object. After a conflict, or if a transform has trimmed the
-    /// object, it reads the object again and starts over, a few times. `change` says whether it changed anything; if
-    /// not, nothing is sent.
+    /// Edits an object with `change` and [updates](Self::update) it, retrying on conflict, like client-go's
+    /// `RetryOnConflict`.
     ///
-    /// Returns `None` if the object is gone, or a newer one has its name.
+    /// `change` returns whether it changed anything. If it returns false, no update is sent. After a conflict, or if a
+    /// transform has trimmed `object`, the object is read from the server and `change` is called again, up to five more
+    /// times. That read needs the `get` permission.
+    ///
+    /// Returns the object as stored, or as `change` left it if no update was sent. Returns `Ok(None)` if the update
+    /// finds that the object has been deleted, or replaced by one with another UID.
+    ///
+    /// ```
+    /// use k8s_openapi::api::core::v1::Node;
+    /// use trimtab::client::{Api, Error};
+    ///
+    /// async fn cordon(nodes: &Api<Node>, node: Node) -> Result<Option<Node>, Error> {
+    ///     let change = |node: &mut Node| {
+    ///         let before = node.spec.get_or_insert_default().unschedulable.replace(true);
+    ///         before != Some(true)
+    ///     };
+    ///     nodes.modify(node, change).await
+    /// }
+    /// ```
+    ///
+    /// # Errors
+    /// As for `update`. A conflict is returned only if the last attempt has one too.
     pub async fn modify(&self, object: K, mut change: impl FnMut(&mut K) -> bool + Send) -> Result<Option<K>, Error> {
         let (key, uid) = (object.key(), object.uid().to_owned());
         let attempt = |seen: Option<K>| {
