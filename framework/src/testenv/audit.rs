@@ -16,34 +16,36 @@ rules:
 - {level: Metadata}
 ";
 
-/// A request that the API server received. A field that does not apply is empty.
+/// A request to the API server, from its audit log or from an [`Interceptor`](super::Interceptor). A field that does
+/// not apply is empty.
 #[derive(Clone, Debug, PartialEq, Eq)]
 #[non_exhaustive]
 pub struct Request {
-    /// As RBAC spells it: `get`, `list`, `watch`, `create`, `update`, `patch`, `delete` or `deletecollection`.
+    /// The RBAC verb: `get`, `list`, `watch`, `create`, `update`, `patch`, `delete` or `deletecollection`.
     pub verb: String,
     /// The path and query.
     pub uri: String,
-    /// Who sent it.
+    /// The name of the authenticated user, such as `system:serviceaccount:dev:operator`.
     pub user: String,
     /// The `User-Agent` header.
     pub user_agent: String,
     /// The resource's plural name, such as `configmaps`.
     pub resource: String,
-    /// Such as `status`.
+    /// The subresource, such as `status`.
     pub subresource: String,
     /// The object's namespace.
     pub namespace: String,
-    /// The object's name. That of a `create` is known once [`code`](Self::code) is.
+    /// The object's name. For a `create`, the audit log has it only once [`code`](Self::code) is set.
     pub name: String,
-    /// The HTTP status, once the server has logged its answer.
+    /// The HTTP status code, or `None` if the server has not logged its response yet.
     pub code: Option<u16>,
-    /// Why the server refused it.
+    /// The error message, if the server rejected the request.
     pub message: String,
 }
 
 impl Request {
-    /// Whether it asked for a change, granted or not.
+    /// Returns whether the verb is `create`, `update`, `patch`, `delete` or `deletecollection`. Rejected writes and dry
+    /// runs count too.
     pub fn is_write(&self) -> bool {
         matches!(self.verb.as_str(), "create" | "update" | "patch" | "delete" | "deletecollection")
     }

@@ -12,7 +12,9 @@ use crate::{
     manager::{self, Manager, Operator},
 };
 
-/// An operator that runs within the test's process. Dropping this stops it.
+/// An operator that runs inside the test's process, from [`TestEnv::deploy`].
+///
+/// Dropping this stops the operator without waiting for it. Its CRDs, roles and webhook configurations stay installed.
 #[must_use = "the operator stops when this is dropped"]
 pub struct Deployed {
     env: TestEnv,
@@ -24,12 +26,30 @@ pub struct Deployed {
 }
 
 impl TestEnv {
-    /// Installs an operator's CRDs, roles and webhooks, and runs it with those roles and no others, as the
-    /// ServiceAccount `name` of the namespace `NAME-system`. It holds no election. Each namespace that
-    /// its roles name is created.
+    /// Installs an operator's CRDs, roles and webhooks, and starts it inside the test's process, without leader
+    /// election.
+    ///
+    /// It runs as the ServiceAccount `name` in the namespace `NAME-system`, with only the roles that it declares. So a
+    /// missing permission shows up in the test. Every namespace that those roles name is created.
+    ///
+    /// ```
+    /// use k8s_openapi::api::core::v1::ConfigMap;
+    /// use trimtab::{prelude::*, testenv::{self, TestEnv, eventually}};
+    ///
+    /// async fn creates_its_settings(controller: Built) -> Result<(), testenv::Error> {
+    ///     let env = TestEnv::start().await?;
+    ///     let mut operator = env.deploy("backup", [controller]).await?;
+    ///     env.apply([json!({"apiVersion": "example.com/v1", "kind": "Backup", "metadata": {"name": "db"}})]).await?;
+    ///
+    ///     let (config_maps, key) = (env.client().await.api::<ConfigMap>(), ObjectKey::from("default/db"));
+    ///     eventually("the ConfigMap", || async { config_maps.get(&key).await.unwrap() }).await;
+    ///     assert_eq!(operator.forbidden(), []);
+    ///     operator.stop().await
+    /// }
+    /// ```
     ///
     /// # Errors
-    /// If the server rejects one of those objects, or the operator cannot be set up.
+    /// If the server rejects one of the installed objects, or the operator fails to start.
     pub async fn deploy(&self, name: &str, operator: impl Into<Operator>) -> Result<Deployed, Error> {
         let operator = operator.into();
         let mut deployed = self.install(name, &operator).await?;
@@ -69,10 +89,13 @@ impl TestEnv {
         Ok(deployed)
     }
 
-    /// Creates or updates objects of any kind as the administrator, by server-side apply.
+    /// Creates or updates objects of any kind as the administrator, in order, with a forced server-side apply.
+    ///
+    /// Each object needs its `apiVersion`, `kind` and name. A namespaced object without a namespace goes into
+    /// `default`. For CRDs, use [`install_crds`](Self::install_crds), which waits until they are served.
     ///
     /// # Errors
-    /// If the server rejects one.
+    /// If the server rejects an object, or does not serve its kind. The objects before it stay applied.
     pub async fn apply(&self, objects: impl IntoIterator<Item = Value>) -> Result<(), Error> {
         let objects: Vec<_> = objects.into_iter().collect();
         self.run(move |plane| objects.iter().try_for_each(|object| plane.admin.apply_object(object))).await
@@ -80,10 +103,11 @@ impl TestEnv {
 }
 
 impl Deployed {
-    /// Stops the operator if it runs, and starts `operator` in its place with empty caches. Nothing is installed.
+    /// Stops the operator if it is running, and starts `operator` in its place with empty caches. CRDs, roles and
+    /// webhook configurations are not installed again.
     ///
     /// # Errors
-    /// If the old one had failed, or the new one cannot be set up.
+    /// If the old operator had failed, or the new one fails to start.
     pub async fn restart(&mut self, operator: impl Into<Operator>) -> Result<(), Error> {
         self.stop().await?;
         let mut manager = self.manager(operator.into(), &self.login, manager::Settings::default()).await?;
@@ -116,10 +140,11 @@ impl Deployed {
         Ok(manager)
     }
 
-    /// Stops the operator as a signal would, and waits for it.
+    /// Shuts the operator down gracefully, as `SIGTERM` would, and waits for it. If it is already stopped, this does
+    /// nothing.
     ///
     /// # Errors
-    /// If it had failed.
+    /// If the operator had failed or panicked.
     pub async fn stop(&mut self) -> Result<(), Error> {
         let Some((stop, running)) = self.running.take() else { return Ok(()) };
         drop(stop);
@@ -127,22 +152,25 @@ impl Deployed {
         outcome.map_err(|error| failed("run the operator")(crate::controller::Error::from(error)))
     }
 
-    /// The operator's ServiceAccount.
+    /// Returns the login of the operator's ServiceAccount.
     pub fn login(&self) -> &Login {
         &self.login
     }
 
-    /// Every request that the operator has sent, across restarts.
+    /// Returns every request that the operator has sent, across restarts, oldest first.
+    ///
+    /// # Panics
+    /// As [`TestEnv::requests`] does.
     pub fn requests(&self) -> Vec<Request> {
         self.env.requests().into_iter().filter(|request| request.user == self.login.user()).collect()
     }
 
-    /// Those of its [`requests`](Self::requests) that asked for a change, other than to record an event.
+    /// Returns those of its [`requests`](Self::requests) that are [writes](Request::is_write), except writes of Events.
     pub fn writes(&self) -> Vec<Request> {
         self.requests().into_iter().filter(|request| request.is_write() && request.resource != "events").collect()
     }
 
-    /// Those of its [`requests`](Self::requests) that were answered with 403, as when its roles lack something.
+    /// Returns those of its [`requests`](Self::requests) that got a 403, as when its roles lack a permission.
     pub fn forbidden(&self) -> Vec<Request> {
         self.requests().into_iter().filter(|request| request.code == Some(403)).collect()
     }

@@ -3,7 +3,9 @@ use std::{fmt, io};
 
 const BY_HAND: &str = "or set KUBEBUILDER_ASSETS to a folder that holds etcd and kube-apiserver";
 
-/// Why a control plane could not be installed, started or prepared, or what an exploration has found.
+/// An error from the test environment, or a bug that [`explore`](super::explore()) found.
+///
+/// `Debug` prints the same text as `Display`, so that the message of a failed `unwrap` is readable.
 #[derive(thiserror::Error)]
 #[non_exhaustive]
 pub enum Error {
@@ -21,33 +23,33 @@ pub enum Error {
         /// What went wrong with each way.
         failures: Vec<String>,
     },
-    /// A program ended early, or never became ready.
+    /// A program exited early, or did not become ready in time.
     #[error("{program} {what}; its log ends:\n{log}")]
     Process {
         /// The program's path.
         program: String,
-        /// What it did.
+        /// What went wrong, such as its exit status.
         what: String,
         /// The last lines it wrote.
         log: String,
     },
-    /// The API server refused a request, or did not act on it.
+    /// The API server rejected a request or did not act on it, or an operator or a scenario could not be run.
     #[error("cannot {action}: {reason}")]
     Request {
         /// What was attempted.
         action: String,
-        /// The server's answer.
+        /// Why it failed.
         reason: String,
     },
-    /// [`explore`](super::explore()) has found a run that goes wrong.
+    /// [`explore`](super::explore()) found a run in which the operator misbehaves.
     #[error("{0}")]
     Found(Box<super::Finding>),
-    /// A file, socket or process could not be made.
+    /// A file, socket or process could not be created.
     #[error("cannot {action}: {cause}")]
     Io {
         /// What was attempted.
         action: String,
-        /// The system's answer.
+        /// The operating system's error.
         cause: io::Error,
     },
 }

@@ -8,7 +8,9 @@ const DEADLINE: Duration = Duration::from_secs(90);
 const FIRST_PAUSE: Duration = Duration::from_millis(5);
 const LONGEST_PAUSE: Duration = Duration::from_millis(100);
 
-/// Calls `probe` until it gives a value, and returns that.
+/// Polls `probe` until it returns `Some`, and returns that value. Use it in place of a sleep.
+///
+/// `what` describes what is awaited, for the panic message. The pause between calls grows from 5 ms to 100 ms.
 ///
 /// ```
 /// # #[tokio::main] async fn main() {
@@ -18,7 +20,7 @@ const LONGEST_PAUSE: Duration = Duration::from_millis(100);
 /// ```
 ///
 /// # Panics
-/// After 90 seconds, naming `what` was awaited and where.
+/// If there is no value after 90 seconds. The message gives `what` and the caller's location.
 #[track_caller]
 pub fn eventually<T, F>(what: &str, mut probe: impl FnMut() -> F) -> impl Future<Output = T>
 where

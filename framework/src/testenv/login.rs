@@ -12,7 +12,7 @@ use serde_json::json;
 use super::{Error, keys};
 use crate::client::Client;
 
-/// One user's way into a [`TestEnv`](super::TestEnv).
+/// The address and credentials with which one user connects to a [`TestEnv`](super::TestEnv).
 #[derive(Clone)]
 pub struct Login {
     pub(super) server: SocketAddr,
@@ -58,17 +58,17 @@ impl Login {
         self.kubeconfig.with_file_name(format!("kubeconfig-{}", keys::random::<8>()))
     }
 
-    /// The name that RBAC and [`Request::user`](super::Request::user) know this user by.
+    /// Returns the user's name, as it appears in RBAC bindings and in [`Request::user`](super::Request::user).
     pub fn user(&self) -> &str {
         &self.user
     }
 
-    /// A kubeconfig file, in JSON, which lasts as long as the control plane.
+    /// Returns the path of a kubeconfig file for this user. The file is JSON, and is removed with the control plane.
     pub fn kubeconfig(&self) -> &Path {
         &self.kubeconfig
     }
 
-    /// How to connect. It names no proxy, whatever the environment says.
+    /// Returns a kube-client `Config` for this user. It ignores proxy variables such as `HTTPS_PROXY`.
     pub fn config(&self) -> Config {
         let url = format!("https://{}", self.server).parse().expect("a socket address makes a valid URL");
         let mut config = Config::new(url);
@@ -77,7 +77,7 @@ impl Login {
         config
     }
 
-    /// A client for this user.
+    /// Returns a new client for this user.
     pub async fn client(&self) -> Client {
         Client::from_config(self.config()).await.expect("the certificate and token that started the server are usable")
     }

@@ -1,11 +1,19 @@
-//! Tests of a controller: a [`UnitTest`] needs no server, and a [`TestEnv`] is a real control plane on loopback.
-//! [`explore()`] injects a fault at each of an operator's writes, and an [`Interceptor`] injects the faults that you choose.
+//! Tools for testing a controller.
 //!
-//! [`TestEnv`] starts etcd and kube-apiserver, and kube-controller-manager on request. It looks for them in the folder
-//! that `KUBEBUILDER_ASSETS` names, then on `PATH`, then in its own cache folder, which it fills on first use. Its
-//! processes and files go when it is dropped or when the test process ends, even by `SIGKILL`.
+//! | To | Use |
+//! |---|---|
+//! | Run one reconcile without a server, and check its writes | [`UnitTest`] |
+//! | Run an operator against a real API server, as with Go's envtest | [`TestEnv`] |
+//! | Check that it recovers from a crash or an error at each of its writes | [`explore()`] |
+//! | Fail or delay the requests that you choose | [`Interceptor`] |
+//! | Break its network connections | [`Proxy`] |
 //!
-//! A `TestEnv` belongs to no tokio runtime, so one in a `static` can serve every test of a binary:
+//! [`TestEnv`] starts etcd and kube-apiserver on loopback, and kube-controller-manager on request. If
+//! `KUBEBUILDER_ASSETS` is set, it takes them from that folder. Otherwise it looks on `PATH`, and then in its own cache
+//! folder, into which it downloads them on first use. Its processes and files are removed when it is dropped or when
+//! the test process ends, even by `SIGKILL`.
+//!
+//! A `TestEnv` is not tied to a tokio runtime, so all tests of a binary can share one in a `static`:
 //!
 //! ```no_run
 //! use tokio::sync::OnceCell;
@@ -63,17 +71,19 @@ pub use self::proxy::Proxy;
 pub use self::unit::{Reconciled, UnitTest};
 use crate::client::Client;
 
-/// What [`TestEnv::start_with`] starts.
+/// The options of [`TestEnv::start_with`]. Start from the default, and set the fields that you need.
 #[derive(Clone, Debug)]
 #[non_exhaustive]
 pub struct Settings {
-    /// Controllers of kube-controller-manager to run, such as `garbage-collector-controller` and
-    /// `namespace-controller`. None by default. Not every installation has that program: ask
+    /// The controllers of kube-controller-manager to run, such as `garbage-collector-controller` and
+    /// `namespace-controller`. Default: none.
+    ///
+    /// If kube-controller-manager is not installed, the control plane starts without it and reports no error. Check
     /// [`TestEnv::has_controller_manager`].
     pub controllers: Vec<String>,
-    /// More flags for kube-apiserver, such as `--watch-cache=false`.
+    /// Extra flags for kube-apiserver, such as `--watch-cache=false`. Default: none.
     pub api_server_args: Vec<String>,
-    /// Whether the server keeps the audit log behind [`TestEnv::requests`]. On by default.
+    /// Whether the server writes an audit log, which [`TestEnv::requests`] needs. Default: true.
     pub audit: bool,
 }
 
@@ -83,18 +93,30 @@ impl Default for Settings {
     }
 }
 
-/// A running control plane with RBAC on and no nodes. Dropping it ends its processes and removes its files.
+/// A running etcd and kube-apiserver, with RBAC enabled. Dropping it ends the processes and removes their files.
+///
+/// There are no nodes, so Pods never run. No built-in controllers run either, unless [`Settings::controllers`] names
+/// them. So by default owned objects are not garbage-collected, and a deleted namespace stays `Terminating`.
 pub struct TestEnv {
     plane: Arc<ControlPlane>,
 }
 
 impl TestEnv {
-    /// Starts etcd and kube-apiserver, and waits until they serve.
+    /// Starts etcd and kube-apiserver with the default [`Settings`], and waits until they are ready. If the programs
+    /// are not installed, it downloads them first.
+    ///
+    /// # Errors
+    /// - [`Error::Assets`] or [`Error::Install`] if the programs cannot be found or installed.
+    /// - [`Error::Process`] if one exits, or is not ready within two minutes.
+    /// - [`Error::Io`] if a temporary folder, a port or a process cannot be created.
     pub async fn start() -> Result<Self, Error> {
         Self::start_with(Settings::default()).await
     }
 
     /// Like [`start`](Self::start), with settings.
+    ///
+    /// # Errors
+    /// As for `start`.
     pub async fn start_with(settings: Settings) -> Result<Self, Error> {
         on_a_thread(move || {
             let programs = Search::from_environment().find_or_install()?;
@@ -103,38 +125,50 @@ impl TestEnv {
         .await
     }
 
-    /// How to connect as the administrator. It names no proxy, whatever the environment says.
+    /// Returns a kube-client `Config` for the administrator. It ignores proxy variables such as `HTTPS_PROXY`.
     pub fn config(&self) -> Config {
         self.plane.login.config()
     }
 
-    /// A client for the administrator. Its connections end with the calling runtime, so each test takes its own.
+    /// Returns a new client for the administrator.
+    ///
+    /// Its connections end with the tokio runtime that uses them, so create one in each test, even if the tests share a
+    /// `TestEnv`.
     pub async fn client(&self) -> Client {
         self.plane.login.client().await
     }
 
-    /// A kubeconfig file for the administrator.
+    /// Returns the path of a kubeconfig file for the administrator. The file is removed with the control plane.
     pub fn kubeconfig(&self) -> &Path {
         self.plane.login.kubeconfig()
     }
 
-    /// A `kubectl`, if one lies beside kube-apiserver or on `PATH`.
+    /// Returns the path of a `kubectl` from the folder of kube-apiserver or from `PATH`, or `None` if there is none.
     pub fn kubectl(&self) -> Option<&Path> {
         self.plane.programs.kubectl.as_deref()
     }
 
-    /// Whether kube-controller-manager runs: [`Settings::controllers`] asked for it, and it is installed.
+    /// Returns whether kube-controller-manager was started. It is started if [`Settings::controllers`] is not empty and
+    /// the program is installed.
     pub fn has_controller_manager(&self) -> bool {
         self.plane.controller_manager.is_some()
     }
 
-    /// Creates or updates the definitions, and waits until their resources are served.
+    /// Creates or updates CustomResourceDefinitions, and waits until all their served versions can be listed.
+    ///
+    /// # Errors
+    /// If the server rejects a CRD, its names conflict with another's, or it is not served within 60 s.
     pub async fn install_crds(&self, crds: impl IntoIterator<Item = CustomResourceDefinition>) -> Result<(), Error> {
         let crds: Vec<_> = crds.into_iter().collect();
         self.run(move |plane| plane.admin.install_crds(&crds)).await
     }
 
-    /// Logs in as a ServiceAccount, which is created if need be. It has no permissions until a role is bound to it.
+    /// Returns a login for a ServiceAccount, and creates the account if it does not exist.
+    ///
+    /// The account has no permissions until you bind a role to it. Its token is valid for 24 hours.
+    ///
+    /// # Errors
+    /// If the server rejects the account, as when the namespace does not exist.
     pub async fn service_account(&self, namespace: &str, name: &str) -> Result<Login, Error> {
         let (namespace, name) = (namespace.to_owned(), name.to_owned());
         self.run(move |plane| {
@@ -144,49 +178,70 @@ impl TestEnv {
         .await
     }
 
-    /// Starts a proxy to the API server, whose connections a test can break.
+    /// Starts a [`Proxy`] to the API server, whose connections a test can break. It connects as the administrator.
+    ///
+    /// # Errors
+    /// If it cannot open a port or write its kubeconfig.
     pub fn proxy(&self) -> Result<Proxy, Error> {
         Proxy::start(&self.plane.login)
     }
 
-    /// Kills the API server, as a crash would. Its port stays reserved, and etcd keeps the objects.
+    /// Kills the API server, as in a crash. Its port stays reserved, and etcd keeps the objects. If it is already
+    /// stopped, this does nothing.
     pub async fn stop_api_server(&self) {
         self.run(ControlPlane::stop_api_server).await;
     }
 
-    /// Starts the API server at its old address unless it is running, and waits until it serves.
+    /// Starts the API server again at the same address, and waits until it is ready. If it is running, this does
+    /// nothing.
+    ///
+    /// # Errors
+    /// If it exits, or is not ready within two minutes.
     pub async fn start_api_server(&self) -> Result<(), Error> {
         self.run(ControlPlane::start_api_server).await
     }
 
-    /// Kills the API server and starts it again. A watch from before the last write then gets `410 Gone`.
+    /// Kills the API server and starts it again. A watch that resumes from before the last write then gets `410 Gone`.
+    ///
+    /// # Errors
+    /// As for [`start_api_server`](Self::start_api_server).
     pub async fn restart_api_server(&self) -> Result<(), Error> {
         self.stop_api_server().await;
         self.start_api_server().await
     }
 
-    /// Saves a copy of etcd's data. etcd and the API server restart for that.
+    /// Saves a copy of etcd's data for [`restore_snapshot`](Self::restore_snapshot), in place of any earlier copy. This
+    /// restarts etcd and the API server.
+    ///
+    /// # Errors
+    /// If the data cannot be copied, or a program does not start again.
     pub async fn save_snapshot(&self) -> Result<(), Error> {
         self.run(|plane| plane.copy_data(DATA, SNAPSHOT)).await
     }
 
-    /// Restarts etcd and the API server on the [saved](Self::save_snapshot) data. Later writes are lost, and
+    /// Restarts etcd and the API server with the [saved](Self::save_snapshot) data. Later writes are lost and
     /// resourceVersions go back, as when a cluster is restored from a backup.
+    ///
+    /// # Errors
+    /// If no snapshot was saved, or a program does not start again. The control plane then stays down.
     pub async fn restore_snapshot(&self) -> Result<(), Error> {
         self.run(|plane| plane.copy_data(SNAPSHOT, DATA)).await
     }
 
-    /// Every request that the API server has received from a client, oldest first.
+    /// Returns every request that the API server has received from a client, oldest first.
+    ///
+    /// That includes the requests of all tests that share this control plane, so filter them by user or by namespace.
     ///
     /// # Panics
-    /// If [`Settings::audit`] is off or the log cannot be read. An empty answer would pass a test of "no writes".
+    /// If [`Settings::audit`] is off, or the log cannot be read. Returning an empty list instead would let a test for
+    /// "no writes" pass by mistake.
     pub fn requests(&self) -> Vec<Request> {
         let log = self.plane.audit.as_ref().expect("`TestEnv::requests` needs `Settings::audit`");
         log.lock().requests().unwrap_or_else(|error| panic!("cannot read the audit log: {error}"))
     }
 
-    /// Makes the process that `command` starts die with this control plane, so that a killed test leaves no operator
-    /// running. The process joins the control plane's process group.
+    /// Sets up `command` so that its process is killed together with this control plane, even if the test itself is
+    /// killed. Call it before you spawn the command. The process joins the control plane's process group.
     pub fn supervise(&self, command: &mut Command) {
         self.plane.sandbox.enclose(command);
     }

@@ -8,10 +8,11 @@ use super::Error;
 const RANGE: Range<u16> = 20_000..30_000;
 const ATTEMPTS: usize = 200;
 
-/// A free TCP port on loopback, for a server that has to be told its port.
+/// A reserved TCP port on loopback, for a server that has to be told which port to use.
 ///
-/// Binding port 0 and letting go leaves a race: the kernel may give that port to someone else first. A `Port` lies
-/// outside the range that the kernel hands out, and while it lives no other `Port`, in any process, has its number.
+/// The usual trick of binding port 0 and closing the socket has a race: the kernel may give the port to another process
+/// first. A `Port` is outside the range that the kernel assigns. Until it is dropped, no other `Port` in any process
+/// gets the same number.
 #[derive(Debug)]
 pub struct Port {
     address: SocketAddr,
@@ -20,7 +21,10 @@ pub struct Port {
 }
 
 impl Port {
-    /// Picks a port.
+    /// Reserves a free port from 20000 to 29999. Nothing listens on it until you start your server.
+    ///
+    /// # Errors
+    /// If 200 random ports were all in use.
     pub fn reserve() -> Result<Self, Error> {
         let mut outcome = Self::claim(fastrand::u16(RANGE));
         for _ in 1..ATTEMPTS {
@@ -29,7 +33,7 @@ impl Port {
         outcome.map_err(Error::io("find a free port on 127.0.0.1"))
     }
 
-    /// `127.0.0.1` and the port.
+    /// Returns the address: `127.0.0.1` and the port.
     pub fn address(&self) -> SocketAddr {
         self.address
     }

@@ -11,10 +11,13 @@ use tokio::sync::watch;
 use super::{Error, Login};
 use crate::client::Client;
 
-/// A TCP proxy on loopback in front of the API server, made by [`TestEnv::proxy`](super::TestEnv::proxy).
+/// A TCP proxy on loopback in front of the API server, for simulating network failures.
 ///
-/// It gives one client a bad network while other tests go on using the server. It runs on a thread of its own until
-/// it is dropped.
+/// Only the clients that connect through it are affected, so other tests can go on using the server. It runs on its own
+/// thread until it is dropped.
+///
+/// A proxy from [`TestEnv::proxy`](super::TestEnv::proxy) connects as the administrator. One from
+/// [`Interceptor::proxy`](super::Interceptor::proxy) connects as the interceptor's user.
 #[derive(Debug)]
 pub struct Proxy {
     login: Login,
@@ -45,38 +48,40 @@ impl Proxy {
         Ok(Self { login: login.through(address)?, network })
     }
 
-    /// How to connect as the administrator through this proxy.
+    /// Returns a kube-client `Config` that connects through this proxy.
     pub fn config(&self) -> Config {
         self.login.config()
     }
 
-    /// A client for the administrator that goes through this proxy.
+    /// Returns a new client that connects through this proxy.
     pub async fn client(&self) -> Client {
         self.login.client().await
     }
 
-    /// A kubeconfig file for the administrator that leads through this proxy.
+    /// Returns the path of a kubeconfig file that connects through this proxy.
     pub fn kubeconfig(&self) -> &Path {
         self.login.kubeconfig()
     }
 
-    /// Closes every connection, and each new one until [`resume`](Self::resume).
+    /// Closes all open connections, and closes each new one at once until [`resume`](Self::resume) is called.
     pub fn cut(&self) {
         self.network.send_modify(|network| *network = Network { flow: Flow::Cut, cuts: network.cuts + 1, ..*network });
     }
 
-    /// Keeps connections open, new ones too, but holds back their bytes until [`resume`](Self::resume).
+    /// Stops forwarding data on open and new connections, without closing them. [`resume`](Self::resume) delivers the
+    /// data that was delayed.
     pub fn stall(&self) {
         self.network.send_modify(|network| network.flow = Flow::Stalled);
     }
 
-    /// Silences the open connections for good and closes none, as a load balancer does that has forgotten them. New
-    /// connections work.
+    /// Stops forwarding data on the open connections for good, without closing them, like a load balancer that has lost
+    /// its connection table. New connections work.
     pub fn silence(&self) {
         self.network.send_modify(|network| network.silences += 1);
     }
 
-    /// Lets traffic pass again.
+    /// Ends a [`cut`](Self::cut) or a [`stall`](Self::stall). Connections that were [silenced](Self::silence) stay
+    /// silent.
     pub fn resume(&self) {
         self.network.send_modify(|network| network.flow = Flow::Open);
     }

@@ -7,17 +7,18 @@ use super::schedule::{Schedule, VARIABLE};
 /// An operator that never settles has a history too long to read.
 const MAX_HISTORY: usize = 60;
 
-/// A run of [`explore`](super::explore) that did not end as the undisturbed one did. Its `Display` is the whole report.
+/// A run of [`explore`](super::explore) in which the operator misbehaved. Its `Display` is the full report.
 #[derive(Clone, Debug)]
 #[non_exhaustive]
 pub struct Finding {
-    /// The name of the schedule. It is `None` if the run had no fault.
+    /// The name of the schedule, or `None` if the run failed without any injected fault.
     pub schedule: Option<String>,
-    /// The fault, as a sentence.
+    /// A sentence that describes the injected fault.
     pub fault: String,
     /// Each step, and each write of the operator with its result, in order.
     pub history: Vec<String>,
-    /// What is wrong: the cluster differs, an invariant is broken, or the operator does not come to rest.
+    /// What went wrong: the cluster differs from the run without faults, an invariant is broken, the operator never
+    /// becomes idle, or a reconcile is still failing at the end.
     pub problem: String,
     /// One line for each object or field that differs. The values in Secrets and ConfigMaps are left out.
     pub differences: Vec<String>,

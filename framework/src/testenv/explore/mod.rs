@@ -35,10 +35,10 @@ use crate::manager::Operator;
 type MakeOperator = Arc<dyn Fn() -> Operator + Send + Sync>;
 type Invariant = Box<dyn Fn(&Snapshot, &Snapshot) -> bool>;
 
-/// Checks that an operator reaches the same result whatever single fault strikes it.
+/// Tests that an operator reaches the same result when any single fault is injected.
 ///
-/// `operator` makes the controllers, anew for each start and each restart after a crash. Add the steps of a scenario,
-/// and await the result:
+/// `operator` builds the controllers. It is called again for every run, and for every restart after a crash. Add the
+/// steps of a scenario, and await the result:
 ///
 /// ```no_run
 /// # use trimtab::prelude::*;
@@ -55,16 +55,28 @@ type Invariant = Box<dyn Fn(&Snapshot, &Snapshot) -> bool>;
 /// # Ok(()) }
 /// ```
 ///
-/// It starts a control plane of its own, and runs the scenario undisturbed to learn the operator's writes. Each further
-/// run has one fault, and is called a *schedule*. A write is preceded or followed by a crash, loses its reply, or is
-/// rejected once. A watch lags, or misses events and lists again. After each step the cluster must equal that of the
-/// undisturbed run, apart from UIDs, times and generated names, and in the end the operator must stop writing.
+/// It starts its own control plane, and first runs the scenario without faults to record the operator's writes. It then
+/// repeats the scenario with one fault in each run. A fault and its place in the scenario are called a *schedule*. The
+/// faults are:
 ///
-/// By default a sample of the schedules is run. The variable `TRIMTAB_EXPLORE` can be `all`, or the name of one.
+/// - The operator crashes just before or just after a write.
+/// - A write takes effect, but its response is lost.
+/// - A write is rejected once, with 403.
+/// - A watch delivers its events late.
+/// - A watch misses its events, and the operator has to list again.
+///
+/// After each step, the cluster must be the same as in the run without faults, apart from UIDs, timestamps and
+/// generated names. At the end, the operator must stop writing, and no reconcile may still be failing.
+///
+/// By default, only a [sample](Explorer::sample) of the schedules is run. Set the environment variable
+/// `TRIMTAB_EXPLORE` to `all` to run them all, or to a schedule's name to run only that one.
 ///
 /// # Errors
-/// Awaiting it gives [`Error::Found`] for the first schedule that ends differently, and another error if the scenario
-/// cannot be run.
+/// Awaiting it returns [`Error::Found`] for the first run that fails these checks.
+///
+/// It returns another error if the scenario cannot be run: the control plane does not start, there are no steps, two
+/// steps have the same name, or a step has a CRD or is rejected. It is also an error if no fault could be injected,
+/// since the test would then prove nothing.
 pub fn explore<O: Into<Operator>>(operator: impl Fn() -> O + Send + Sync + 'static) -> Explorer {
     Explorer {
         operator: Arc::new(move || operator().into()),
@@ -78,10 +90,10 @@ pub fn explore<O: Into<Operator>>(operator: impl Fn() -> O + Send + Sync + 'stat
     }
 }
 
-/// A scenario for [`explore`]. Awaiting it runs it.
+/// A scenario for [`explore`]. Await it to run it.
 ///
-/// A step takes objects as JSON, each with its `apiVersion`, `kind` and name. The namespace is `default` unless one is
-/// named. The next step begins when the operator has nothing left to do.
+/// Each step has a unique name, and takes objects as JSON, each with its `apiVersion`, `kind` and name. The namespace
+/// defaults to `default`. The next step begins when the operator is idle.
 #[must_use = "nothing is explored until this is awaited"]
 pub struct Explorer {
     operator: MakeOperator,
@@ -99,23 +111,24 @@ struct Outside {
     reset: Box<dyn Fn()>,
 }
 
-/// What an exploration that found nothing has tried.
+/// The summary of an exploration that found no bug.
 #[derive(Clone, Debug)]
 #[non_exhaustive]
 pub struct Explored {
-    /// How many schedules the scenario has.
+    /// The number of schedules that the scenario has, whether or not they were run. [Skipped](Explorer::skip) ones are
+    /// not counted.
     pub schedules: usize,
-    /// The names of those that were run, and whose fault struck.
+    /// The names of the schedules that were run, had their fault injected, and passed.
     pub passed: Vec<String>,
-    /// The names of those that were run, but in which the operator never made the write. That happens to a write that
-    /// depends on timing, such as a retry after a conflict.
+    /// The names of the schedules whose fault was not injected, because the operator did not make the write in that
+    /// run. That happens to writes that depend on timing, such as a retry after a conflict.
     pub not_reached: Vec<String>,
-    /// The time that all of this took, with the start of the control plane.
+    /// The total time, including the start of the control plane.
     pub elapsed: Duration,
 }
 
 impl Explorer {
-    /// Adds objects that exist before the first step, such as namespaces. No fault strikes while they are made.
+    /// Adds objects that exist before the first step, such as namespaces. No fault is injected while they are created.
     pub fn given(mut self, objects: impl IntoIterator<Item = Value>) -> Self {
         self.given.objects.extend(objects);
         self
@@ -132,12 +145,12 @@ impl Explorer {
         self.step(step, Action::Patch, objects)
     }
 
-    /// Adds a step that merges the `status` of each object, as when a Job completes.
+    /// Adds a step that sends each object as a merge patch to its status subresource, as when a Job completes.
     pub fn patch_status(self, step: &str, objects: impl IntoIterator<Item = Value>) -> Self {
         self.step(step, Action::PatchStatus, objects)
     }
 
-    /// Adds a step that deletes objects. What they own is then collected, as in a full cluster.
+    /// Adds a step that deletes objects. The objects that they own are then garbage-collected, as in a full cluster.
     pub fn delete(self, step: &str, objects: impl IntoIterator<Item = Value>) -> Self {
         self.step(step, Action::Delete, objects)
     }
@@ -147,37 +160,47 @@ impl Explorer {
         self
     }
 
-    /// Lets a field differ from run to run, as a random password does: `mask("Secret", "/data/password")`. The field
-    /// must still be present in both or neither.
+    /// Allows a field's value to differ between runs, as a random password does: `mask("Secret", "/data/password")`.
+    /// The field must still be present in both runs or in neither.
     ///
-    /// `field` is a JSON pointer, and covers all that is below it. `*` stands for any kind, key or position.
+    /// `field` is a JSON pointer, and also covers everything below it. `*` matches any kind, or any one key or list
+    /// index in the pointer.
     pub fn mask(mut self, kind: &str, field: &str) -> Self {
         self.masks.push(Mask::new(kind, field));
         self
     }
 
-    /// Adds a rule that must hold after every write of the operator, in every run. `holds` gets the cluster as it was
-    /// before that write and as it is after it.
+    /// Adds a condition that must hold after every write of the operator, in every run.
+    ///
+    /// `holds` gets the cluster as it was just before the write and just after it. If it returns false, the exploration
+    /// fails with a [`Finding`] that gives `name` and the write.
     pub fn invariant(mut self, name: &str, holds: impl Fn(&Snapshot, &Snapshot) -> bool + 'static) -> Self {
         self.invariants.push((name.into(), Box::new(holds)));
         self
     }
 
-    /// Compares state outside the cluster too, such as that of a stand-in for a cloud. `read` returns it, and `reset`
-    /// is called before each run to put it back as it was at first.
+    /// Also compares state outside the cluster, such as that of a fake cloud API.
+    ///
+    /// `read` returns that state as JSON. `reset` is called before each run, and must restore the initial state. A
+    /// second call of this method replaces the first.
     pub fn outside(self, read: impl Fn() -> Value + Send + Sync + 'static, reset: impl Fn() + 'static) -> Self {
         Self { outside: Some(Outside { read: Arc::new(read), reset: Box::new(reset) }), ..self }
     }
 
-    /// Leaves out the schedules whose names begin with `prefix`, because they rightly end otherwise. For example, a
-    /// backup that is kept when its resource is deleted never exists if the operator did not see the resource.
+    /// Skips the schedules whose names begin with `prefix`. A name has the form `STEP: FAULT: TARGET`, as in
+    /// `edit: crash after: patch configmaps shop/web`.
+    ///
+    /// Use it where a fault legitimately changes the result. For example, suppose that a backup is kept after its
+    /// resource is deleted. If a watch misses both the creation and the deletion of the resource, that backup is never
+    /// made.
     pub fn skip(mut self, prefix: &str) -> Self {
         self.skipped.push(prefix.into());
         self
     }
 
-    /// How many schedules to run unless `TRIMTAB_EXPLORE` says otherwise. They are spread over the steps and the
-    /// faults. Default: 8. `usize::MAX` is all.
+    /// Sets how many schedules are run, unless `TRIMTAB_EXPLORE` is set. Default: 8. Pass `usize::MAX` to run all.
+    ///
+    /// The sample is not random. It is spread evenly over the steps and the kinds of fault.
     pub fn sample(self, schedules: usize) -> Self {
         Self { sample: schedules, ..self }
     }

@@ -8,7 +8,10 @@ use crate::object::{Kind, ObjectKey, Typed};
 
 pub(super) type Lists = Arc<[(Kind, Vec<Value>)]>;
 
-/// The objects of every kind that the operator may watch or change, as the API server had them at one moment.
+/// The state of the cluster at one moment, as passed to an [invariant](super::Explorer::invariant).
+///
+/// It has the Namespaces, and the objects of every kind that the operator's roles allow it to watch or change, except
+/// Events.
 #[derive(Clone)]
 pub struct Snapshot {
     lists: Lists,
@@ -20,18 +23,18 @@ impl Snapshot {
         Self { lists, outside }
     }
 
-    /// The object with this key, such as `shop/orders`.
+    /// Returns the object with this key, such as `shop/orders`, or `None` if it does not exist.
     ///
     /// # Panics
-    /// As [`objects`](Self::objects).
+    /// As [`objects`](Self::objects) does.
     pub fn object<K: Typed>(&self, key: &str) -> Option<K> {
         self.objects::<K>().into_iter().find(|object| object.key().as_str() == key)
     }
 
-    /// Every object of a kind.
+    /// Returns all objects of the kind of `K`.
     ///
     /// # Panics
-    /// If the operator's roles do not name the kind, or an object cannot be decoded.
+    /// If the snapshot does not cover the kind, or an object does not fit `K`.
     pub fn objects<K: Typed>(&self) -> Vec<K> {
         let kind = K::api_kind();
         let objects = self.list(&kind).unwrap_or_else(|| panic!("the operator neither watches nor changes {kind}"));
@@ -39,7 +42,8 @@ impl Snapshot {
         objects.iter().map(decode).collect()
     }
 
-    /// What the function of [`Explorer::outside`](super::Explorer::outside) returned, or null.
+    /// Returns the state that was read by [`Explorer::outside`](super::Explorer::outside), or `null` if that was not
+    /// set.
     pub fn outside(&self) -> &Value {
         &self.outside
     }

@@ -13,8 +13,8 @@ use crate::testenv::Request;
 
 pub(super) type Body = UnsyncBoxBody<Bytes, kube_client::Error>;
 
-/// A request that an [`Interceptor`](super::Interceptor) has received. Unless it is forwarded, the API server never
-/// sees it.
+/// A request that an [`Interceptor`](super::Interceptor) has received. The API server sees it only if you call
+/// [`forward`](Self::forward).
 pub struct Call {
     request: Request,
     http: http::Request<Bytes>,
@@ -31,25 +31,28 @@ impl Call {
         Ok(Self { request: describe(&head, &body), http: http::Request::from_parts(head, body), shared })
     }
 
-    /// What is asked for. It has no `user` and no `code`. The name of an object that is created with a `generateName` is
-    /// that prefix followed by `*`.
+    /// Returns the verb, resource and name of the request. Its `user`, `code` and `message` are not set.
+    ///
+    /// For a create with `generateName`, the name is the prefix followed by `*`.
     pub fn request(&self) -> &Request {
         &self.request
     }
 
-    /// Whether it is a watch from a resourceVersion, which a real server may answer with `410 Gone`.
+    /// Returns whether this is a watch from a resourceVersion, which a real server may answer with `410 Gone`. It is
+    /// false for a streaming list.
     pub fn resumes_watch(&self) -> bool {
         self.request.verb == "watch" && !has_parameter(self.http.uri(), "sendInitialEvents=true")
     }
 
-    /// Whether it is a write that asks the server to store nothing.
+    /// Returns whether this is a write with `dryRun=All`, which stores nothing.
     pub fn is_dry_run(&self) -> bool {
         // The options of a deletion are its body.
         let options = (self.request.verb == "delete").then(|| serde_json::from_slice::<Value>(self.http.body()).ok());
         has_parameter(self.http.uri(), "dryRun=All") || options.flatten().is_some_and(|body| body["dryRun"][0] == "All")
     }
 
-    /// Sends it to the API server, and returns the server's reply. That is [lost](Reply::lost) if the server is down.
+    /// Sends the request to the API server, and returns its response. If the server is down, the reply is
+    /// [lost](Reply::lost).
     pub async fn forward(self) -> Reply {
         let (watches, resource) = (&self.shared.watches, &self.request.resource);
         if self.resumes_watch() && watches.take_expired(resource) {
@@ -71,16 +74,16 @@ impl fmt::Debug for Call {
     }
 }
 
-/// What the client gets for a [`Call`].
+/// The response that the client gets for a [`Call`]: the API server's own, an injected error, or none.
 #[must_use]
 pub struct Reply(pub(super) Option<Response<Body>>);
 
 impl Reply {
-    /// An error as the API server words it, such as `Reply::status(503, "ServiceUnavailable")`. A 429 asks the client to
-    /// try again after a second.
+    /// Creates an error response with a `Status` body, such as `Reply::status(503, "ServiceUnavailable")`. A 429 has
+    /// `Retry-After: 1`.
     ///
     /// # Panics
-    /// If `code` is no HTTP status.
+    /// If `code` is not between 100 and 999.
     pub fn status(code: u16, reason: &str) -> Self {
         let message = "injected by the test";
         let status = json!({"kind": "Status", "status": "Failure", "code": code, "reason": reason, "message": message});
@@ -91,20 +94,20 @@ impl Reply {
         Self(Some(response))
     }
 
-    /// A plain page, as a gateway in front of the API server sends it.
+    /// Creates a plain-text response, such as a gateway in front of the API server would send.
     ///
     /// # Panics
-    /// If `code` is no HTTP status.
+    /// If `code` is not between 100 and 999.
     pub fn text(code: u16, text: &str) -> Self {
         Self(Some(response(code, "text/plain", text.into())))
     }
 
-    /// No answer: the client sees a network error, and cannot tell whether its request took effect.
+    /// Sends no response. The client gets a network error, and cannot tell whether its request took effect.
     pub fn lost() -> Self {
         Self(None)
     }
 
-    /// The HTTP status, unless it is lost.
+    /// Returns the HTTP status code, or `None` if the reply is lost.
     pub fn code(&self) -> Option<u16> {
         self.0.as_ref().map(|response| response.status().as_u16())
     }

@@ -18,7 +18,8 @@ pub use self::call::{Call, Reply};
 use self::watches::Watches;
 use super::{Error, Login, Proxy, control_plane::KEY, login::certificates};
 
-/// Stands between one client and the API server, and lets your function decide what becomes of each request.
+/// An HTTP proxy between one client and the API server, which passes each request to your function. The function can
+/// forward the request, delay it, reject it or drop its response.
 ///
 /// ```no_run
 /// use trimtab::testenv::{Call, Interceptor, Reply, TestEnv};
@@ -36,7 +37,7 @@ use super::{Error, Login, Proxy, control_plane::KEY, login::certificates};
 /// # Ok(()) }
 /// ```
 ///
-/// It serves on loopback, from the runtime that started it, until it is dropped.
+/// It listens on loopback, and runs on the tokio runtime that started it until it is dropped.
 pub struct Interceptor {
     login: Login,
     shared: Arc<Shared>,
@@ -50,7 +51,10 @@ struct Shared {
 }
 
 impl Interceptor {
-    /// Starts one for `login`. `rule` gets every request, and returns what the client is to see.
+    /// Starts an interceptor for the user of `login`. Connect the client under test with [`login`](Self::login).
+    ///
+    /// `rule` is called for every request, concurrently, and returns the response that the client gets. It runs to its
+    /// end even if the client disconnects. If it panics, the reply is [lost](Reply::lost).
     ///
     /// # Errors
     /// If no port can be opened, or the control plane's files cannot be read.
@@ -82,32 +86,34 @@ impl Interceptor {
         Ok(Self { login: login.through(address)?, shared, _serving: stop.drop_guard() })
     }
 
-    /// The login that it was started for, leading through it.
+    /// Returns a login for the same user that connects through this interceptor.
     pub fn login(&self) -> &Login {
         &self.login
     }
 
-    /// Starts a [`Proxy`] in front of it, for a test that breaks whole connections too.
+    /// Starts a [`Proxy`] in front of this interceptor, for a test that also breaks whole connections.
     ///
     /// # Errors
-    /// If no port can be opened.
+    /// If it cannot open a port or write its kubeconfig.
     pub fn proxy(&self) -> Result<Proxy, Error> {
         Proxy::start(&self.login)
     }
 
-    /// Holds back the events of the open watches of a resource, such as `configmaps`. A watch that is opened later
-    /// works, as a new connection does after one has gone bad.
+    /// Pauses the open watches of a resource, such as `configmaps`, so that the client's cache falls behind.
+    ///
+    /// Their events are delayed until [`release_watches`](Self::release_watches), or discarded by
+    /// [`expire_watches`](Self::expire_watches). Watches that are opened later are not paused.
     pub fn hold_watches(&self, resource: &str) {
         self.shared.watches.hold(resource);
     }
 
-    /// Lets the held watches deliver all that they have missed.
+    /// Resumes all paused watches, which then deliver the delayed events.
     pub fn release_watches(&self) {
         self.shared.watches.release();
     }
 
-    /// Ends the held watches without their events, and answers each one's attempt to resume with `410 Gone`. The
-    /// client then has to list again.
+    /// Ends all paused watches without delivering their events. Each one's attempt to resume gets `410 Gone`, so the
+    /// client has to list again.
     pub fn expire_watches(&self) {
         self.shared.watches.expire();
     }

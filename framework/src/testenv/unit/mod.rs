@@ -19,7 +19,7 @@ use crate::{
 };
 use replies::Replies;
 
-/// Runs one reconcile of a controller on the objects that you give it, and records the writes that it sends.
+/// Runs one reconcile of a controller on the objects that you give it, without a server, and records its writes.
 ///
 /// ```
 /// use k8s_openapi::api::core::v1::{ConfigMap, Service};
@@ -45,35 +45,37 @@ use replies::Replies;
 /// # Ok(()) }
 /// ```
 ///
-/// It imitates no API server. Each write succeeds and is echoed back, unless you [make it fail](Self::failing). So it
-/// cannot show what validation, defaults, admission, RBAC or the garbage collector would do, nor which events lead to a
-/// reconcile. A watch's transform is not applied, and a list fails. Use a [`TestEnv`](super::TestEnv) for those.
+/// It does not simulate an API server. Each write succeeds and is echoed back, unless you
+/// [make it fail](Self::failing). So it cannot show the effects of validation, defaulting, admission, RBAC or garbage
+/// collection, nor which events trigger a reconcile. A watch's transform is not applied, and a list request fails with
+/// 403. To test those, use a [`TestEnv`](super::TestEnv).
 #[must_use]
 pub struct UnitTest {
     replies: Arc<Mutex<Replies>>,
     manager: Manager,
 }
 
-/// What one reconcile of a [`UnitTest`] did.
+/// The result of a [`UnitTest`]: what the reconcile returned, and what it wrote.
 #[derive(Debug)]
 #[non_exhaustive]
 pub struct Reconciled {
-    /// How it ended.
+    /// What the reconcile returned.
     pub result: Result<Action, Error>,
-    /// Each write in order, with those that were made to fail. One reads `VERB KIND KEY`, as in
-    /// `create StatefulSet shop/orders`. The verb is `create`, `apply`, `patch`, `update` or `delete`, or the name of a
-    /// subresource such as `status`.
+    /// The writes in order, including those that were [made to fail](UnitTest::failing).
+    ///
+    /// Each has the form `VERB KIND KEY`, as in `create StatefulSet shop/orders`. The verb is `create`, `apply`,
+    /// `patch`, `update` or `delete`. For a write to a subresource, it is the subresource's name, such as `status`.
     pub writes: Vec<String>,
-    /// The reason of each event that it recorded.
+    /// The reason of each Event that the reconcile recorded.
     pub events: Vec<String>,
     replies: Replies,
 }
 
 impl UnitTest {
-    /// A test with no objects yet.
+    /// Creates a test with no objects.
     ///
     /// # Panics
-    /// Outside a tokio runtime.
+    /// If it is called outside a tokio runtime.
     pub fn new() -> Self {
         Self::starting_from(Replies::default())
     }
@@ -95,8 +97,10 @@ impl UnitTest {
         Self { replies, manager: Manager::new(client, Default::default()).expect("the default settings open no port") }
     }
 
-    /// Adds an object to the caches, in place of any with its name. It gets a UID, a resourceVersion and a generation
-    /// if it lacks them. To edit an object of an earlier run, start from [`Reconciled::object`].
+    /// Adds an object to the test, in place of any of the same kind and key.
+    ///
+    /// It gets a new resourceVersion, and a UID and a generation if it has none. To edit an object from an earlier
+    /// reconcile, start from [`Reconciled::object`].
     ///
     /// # Panics
     /// If it has no name, or is of a namespaced kind and has no namespace.
@@ -108,7 +112,8 @@ impl UnitTest {
         self
     }
 
-    /// Marks an object as being deleted, so that the reconcile runs its cleanup if it has the finalizer.
+    /// Sets an object's `deletionTimestamp`. If the object has the controller's finalizer, the reconcile then runs the
+    /// cleanup.
     ///
     /// # Panics
     /// If the test does not have the object.
@@ -121,36 +126,42 @@ impl UnitTest {
         self
     }
 
-    /// Takes an object out of the caches, as if it had been deleted.
+    /// Removes an object from the test, as if it had been deleted. If the test does not have it, this does nothing.
     pub fn without<K: Typed>(self, key: &str) -> Self {
         self.replies.lock().remove(&K::api_kind(), &key.into());
         self
     }
 
-    /// Has the server answer a write with an error, such as 403 for a quota or 503 for an outage. `write` reads as in
-    /// [`Reconciled::writes`].
+    /// Makes every attempt at one write fail with this status code and message, such as 403 for a quota or 503 for an
+    /// outage.
+    ///
+    /// `write` has the form used in [`Reconciled::writes`], such as `create ConfigMap dev/web`. If the reconcile never
+    /// sends that write, [`reconcile`](Self::reconcile) panics, so that a typo cannot pass unnoticed.
     pub fn failing(self, write: &str, code: u16, message: &str) -> Self {
         self.replies.lock().failures.insert(write.into(), (code, message.into()));
         self
     }
 
-    /// For a controller that is built from a manager's informers.
+    /// Returns the test's manager, for building a controller that takes informers from a manager.
     pub fn manager(&self) -> &Manager {
         &self.manager
     }
 
-    /// Reconciles the object `namespace/name`, or `name` if it is cluster-scoped.
+    /// Runs one reconcile of `key`, which is `namespace/name`, or `name` for a cluster-scoped object.
+    ///
+    /// An error from the reconcile is returned in [`Reconciled::result`], and the reconcile is not retried.
     ///
     /// # Panics
-    /// As [`reconcile_key`](Self::reconcile_key).
+    /// As [`reconcile_key`](Self::reconcile_key) does.
     pub async fn reconcile(self, controller: Built, key: &str) -> Reconciled {
         self.reconcile_key(controller, ObjectKey::from(key)).await
     }
 
-    /// Reconciles a key of any type.
+    /// Like [`reconcile`](Self::reconcile), for a controller whose keys are not [`ObjectKey`]s.
     ///
     /// # Panics
-    /// If the controller is set up wrongly, has keys of another type, or never sends a write that was to fail.
+    /// If the controller cannot be set up, if its keys are of another type, or if it never sends a write that was
+    /// passed to [`failing`](Self::failing).
     pub async fn reconcile_key(self, controller: Built, key: impl Key) -> Reconciled {
         let (mut environment, events) = self.manager.into_parts();
         environment.decoded = controller.decoded;
@@ -171,23 +182,25 @@ impl UnitTest {
 }
 
 impl Reconciled {
-    /// An object as the writes left it, or `None` if it does not exist.
+    /// Returns an object as it is after the reconcile's writes, or `None` if it does not exist.
     ///
     /// # Panics
-    /// If the writes have made it undecodable.
+    /// If the object does not fit `K`.
     pub fn object<K: Typed>(&self, key: &str) -> Option<K> {
         let object = self.replies.get(&K::api_kind(), &key.into())?;
         Some(K::deserialize(object).unwrap_or_else(|error| panic!("cannot decode {key}: {error}")))
     }
 
-    /// The condition `Ready` of an object, if it has one.
+    /// Returns an object's `Ready` condition after the reconcile. Returns `None` if the object does not exist, or has
+    /// no such condition.
     pub fn ready<K: Typed>(&self, key: &str) -> Option<Condition> {
         let status: &Value = &self.replies.get(&K::api_kind(), &key.into())?["status"];
         let status: Status = serde_json::from_value(status.clone()).ok()?;
         condition::find(&status.conditions, READY).cloned()
     }
 
-    /// A new test that starts from the objects as this one left them, as after a restart of the operator.
+    /// Starts a new test from the objects as this reconcile left them. Nothing else is carried over, as after a restart
+    /// of the operator.
     pub fn then(&self) -> UnitTest {
         UnitTest::starting_from(self.replies.clone())
     }
