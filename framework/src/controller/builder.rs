@@ -28,13 +28,41 @@ use crate::{
 
 const DEFAULT_TIMEOUT: Duration = Duration::from_secs(10 * 60);
 
-/// Describes a controller: the kinds that it uses, which events lead to which keys, and how the keys are worked off.
+/// A builder for a controller: the kinds that it uses, the keys that their events queue, and its worker settings.
 ///
-/// Each kind is declared once, as a [`Source`]. That gives the controller its cache, lets its [`Context`](super::Context)
-/// read the kind, and adds the permissions to [`Built::rules`].
+/// Start with [`new`](Self::new), declare the other kinds, and finish with [`reconcile_object`](Self::reconcile_object)
+/// or [`reconcile`](Self::reconcile).
 ///
-/// No worker starts before every cache named here has synced, and its first list has been turned into keys.
-/// With an election, events become keys only once this replica leads.
+/// ```
+/// use k8s_openapi::api::core::v1::{ConfigMap, Namespace, ResourceQuota};
+/// use trimtab::prelude::*;
+///
+/// fn quotas(reconciler: impl Reconciler) -> Built {
+///     Controller::new("quotas", Watch::<Namespace>::new())
+///         .owns(Watch::<ResourceQuota>::new())
+///         .follows(Watch::<ConfigMap>::new().scope(Scope::namespace("quota-system")))
+///         .workers(4)
+///         .reconcile(reconciler)
+/// }
+/// ```
+///
+/// Each declaration gives the controller a cache of the kind, lets its [`Context`](super::Context) read that cache, and
+/// adds the permissions that it needs to [`Built::rules`].
+///
+/// | Method | A change of an object reconciles | Permissions besides `list` and `watch` |
+/// |---|---|---|
+/// | [`new`](Self::new) | That object | `get` |
+/// | [`owns`](Self::owns) | The owner that controls it | `get`, `create`, `patch`, and `delete` if [`Children`] needs it |
+/// | [`co_owns`](Self::co_owns) | Each of its owners | None |
+/// | [`marks`](Self::marks) | The owners that label or annotate it | `get`, `patch` |
+/// | [`follows`](Self::follows) | The keys that read it with `follow` | None |
+/// | [`watches`](Self::watches), [`on_event`](Self::on_event) | The keys that your function gives | None |
+/// | [`reads`](Self::reads) | Nothing | None |
+///
+/// No worker starts until every declared cache has synced and its initial list has been queued. With leader election,
+/// only the leader queues keys.
+///
+/// The builder's methods never fail. A mistake in them is reported as a [`SetupError`] when the manager starts.
 #[must_use]
 pub struct Controller<Q = ObjectKey> {
     pub(super) name: String,
@@ -66,20 +94,23 @@ struct Primary<Q> {
     into_feed: fn(Box<dyn Any + Send>) -> Feed<Q>,
 }
 
-/// A mistake in how a controller was put together. The manager reports it before it starts anything.
+/// A mistake in a controller's declarations. The manager returns it before it starts any controller.
 #[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
 #[non_exhaustive]
 pub enum SetupError {
-    /// `owns`, `marks` or `reconcile_object` was used on a controller made with [`Controller::named`].
+    /// `owns`, `co_owns`, `marks` or `reconcile_object` was used on a controller made with [`Controller::named`]. They
+    /// need the owner's kind, which only [`Controller::new`] provides.
     #[error("`owns`, `marks` and `reconcile_object` need to know the owner's kind: start from `Controller::new`")]
     NoPrimaryKind,
-    /// The reconciler takes objects of another type than the controller watches.
+    /// The [`ObjectReconciler`](super::ObjectReconciler) is for one type, and [`Controller::new`] was given a watch of
+    /// another. This holds the name of the reconciler's type.
     #[error("the reconciler takes a {0}, so give `Controller::new` a watch of that type")]
     OtherType(&'static str),
     /// A kind that holds data was declared as pruned or recreated, without [`Children::destroying_data`].
     #[error("deleting {0} destroys all that is stored in them. If you mean that, add `.destroying_data()`")]
     DestroysData(Kind),
-    /// The status of the kind cannot hold what `reconcile_object` writes.
+    /// The kind's status cannot hold what `reconcile_object` writes. It lacks `observedGeneration` or `conditions`, or
+    /// it has a required field.
     #[error("the status of {kind} {problem}")]
     #[non_exhaustive]
     Status {
@@ -88,16 +119,23 @@ pub enum SetupError {
         /// What is wrong, and the fix.
         problem: String,
     },
-    /// The name of one of its metrics is taken.
+    /// One of the controller's metrics has the name of a metric that is already registered.
     #[error("cannot register its metrics: {0}")]
     Metrics(String),
-    /// One of its informers has stopped, or is cached with another transform.
+    /// One of the controller's informers has stopped, or the same kind, scope and type are already cached with a
+    /// different transform.
     #[error(transparent)]
     Informer(#[from] informer::Error),
 }
 
 impl Controller {
-    /// A controller that reconciles each object of `primary` once, and again whenever that changes.
+    /// Starts a controller for the objects of `primary`, like controller-runtime's `For`.
+    ///
+    /// Each object is reconciled at startup, and again when it is created, updated or deleted. To ignore some updates,
+    /// pass a [`filtered`](informer::Watch::filtered) watch.
+    ///
+    /// `name` appears in logs, metrics and events, and must be unique within the manager. Give it the form of a label
+    /// key, such as `backup`, or the API server rejects the controller's events.
     pub fn new<K: Object>(name: impl Into<String>, primary: impl Into<Source<K>>) -> Self {
         let source = primary.into();
         let (kind, scope) = source.describes();
@@ -111,11 +149,18 @@ impl Controller {
         Self { kind: Some(kind), primary: Some(primary), rules, decoded: vec![TypeId::of::<K>()], ..Self::named(name) }
     }
 
-    /// Declares a kind of child, for [`Context::apply`](super::Context::apply) and its kin. An owner is reconciled when
-    /// a child that it controls changes, goes or is taken from it.
+    /// Declares a kind of child: an object that the reconciler creates for an owner, with
+    /// [`Context::apply`](super::Context::apply) or a related method.
     ///
-    /// Pass a [`Watch`](informer::Watch), or [`Children`] to allow more, such as pruning. Children of a built-in kind
-    /// are cached [packed](Packed), unless they are pruned, filtered, or cached decoded for another use.
+    /// When a child is created, changed or deleted, the owner in its controller reference is reconciled. If that
+    /// reference changes, both the old and the new owner are reconciled.
+    ///
+    /// Pass a [`Watch`](informer::Watch) to create and update children, or [`Children`] to allow more, such as pruning.
+    /// The controller also gets `update` on its own kind's `finalizers` subresource, which some clusters require for
+    /// setting an owner reference.
+    ///
+    /// To save memory, children of a built-in kind are cached as [`Packed`] bytes and decoded on each read. That does
+    /// not apply if they are pruned or filtered, or if the manager has a decoded cache of the type anyway.
     pub fn owns<K: Object>(mut self, children: impl Into<Children<K>>) -> Self {
         let Children { source, policy } = children.into();
         self.mistake = self.mistake.or(policy.check(source.describes().0).err());
@@ -142,14 +187,20 @@ impl Controller {
         )
     }
 
-    /// Reconciles every owner of a changed object, and not only its controller. The kind can then be read, but not
-    /// applied.
+    /// Declares a kind whose objects can have several owners. When one changes, every owner of this controller's kind
+    /// is reconciled, whether or not its reference has `controller: true`.
+    ///
+    /// The reconciler can read the kind, but cannot `apply` it. To write it, use
+    /// [`Context::converge`](super::Context::converge) and [`allow`](Self::allow) the verbs.
     pub fn co_owns<K: Object>(self, children: impl Into<Source<K>>) -> Self {
         self.leading_to_owners(children.into(), Role::Read, owner::keys)
     }
 
-    /// Declares a kind of object that the controller only labels or annotates, with
-    /// [`Context::mark_all`](super::Context::mark_all). A watch of its [`Metadata`](crate::Metadata) is enough.
+    /// Declares a kind that the controller labels or annotates but does not own, with
+    /// [`Context::mark_all`](super::Context::mark_all).
+    ///
+    /// When such an object changes, the owners that marked it are reconciled. A watch of the kind's
+    /// [`Metadata`](crate::Metadata) is enough, and takes less memory.
     pub fn marks<K: Object>(self, source: impl Into<Source<K>>) -> Self {
         let name = self.name.clone();
         self.leading_to_owners(source.into(), Role::Marked, move |object, kind| marks::owners(object, &name, kind))
@@ -182,7 +233,11 @@ impl Controller {
 }
 
 impl<Q: Key> Controller<Q> {
-    /// A controller with no source yet, for keys of any type. The name must be unique within the manager.
+    /// Starts a controller that has no primary kind, for keys of any type, such as the ID of a load balancer.
+    ///
+    /// Nothing is reconciled until you add a source of keys with [`watches`](Self::watches),
+    /// [`on_event`](Self::on_event) or [`wakes_on`](Self::wakes_on). The rules for `name` are those of
+    /// [`Controller::new`].
     pub fn named(name: impl Into<String>) -> Self {
         Self {
             name: name.into(),
@@ -203,8 +258,22 @@ impl<Q: Key> Controller<Q> {
         }
     }
 
-    /// Reconciles the keys that `map` gives for a changed object. An update maps both the old state and the new, so a
-    /// key hears of an object that no longer concerns it. Undecodable states are passed over.
+    /// Declares a kind, and reconciles the keys that `map` returns for each changed object. This is
+    /// controller-runtime's `Watches` with `EnqueueRequestsFromMapFunc`.
+    ///
+    /// On an update, `map` is called for both the old and the new object. So if a label changes from `a` to `b`, the
+    /// keys for `a` and for `b` are both reconciled. It is not called for an object that cannot be decoded.
+    ///
+    /// ```
+    /// use k8s_openapi::api::core::v1::{Namespace, Pod};
+    /// use trimtab::prelude::*;
+    ///
+    /// // Reconciles a Namespace whenever one of its Pods changes.
+    /// fn controller() -> Controller {
+    ///     Controller::new("pod-count", Watch::<Namespace>::new())
+    ///         .watches(Watch::<Pod>::new(), |pod: &Pod| pod.namespace().map(ObjectKey::cluster))
+    /// }
+    /// ```
     pub fn watches<K: Object, I: IntoIterator<Item = Q>>(
         self,
         source: impl Into<Source<K>>,
@@ -213,7 +282,10 @@ impl<Q: Key> Controller<Q> {
         self.on_event(source, move |event, keys| event.objects().for_each(|object| keys.extend(map(object))))
     }
 
-    /// Decides for each event which keys to reconcile. `map` should be quick: look things up through an index.
+    /// Declares a kind, and calls `map` with each of its events. `map` adds the keys to reconcile to the [`Enqueue`].
+    ///
+    /// Use it instead of [`watches`](Self::watches) if you need the type of the event, the old and new object together,
+    /// or a priority. Later events wait while `map` runs, so look objects up through an index and do no I/O.
     pub fn on_event<K: Object>(
         self,
         source: impl Into<Source<K>>,
@@ -247,11 +319,11 @@ impl<Q: Key> Controller<Q> {
         self.allow(rules)
     }
 
-    /// Declares a kind for [`Context::follow`](super::Context::follow). A change of an object reconciles the keys that
-    /// follow it, and no others.
+    /// Declares a kind that the reconciler reads with [`Context::follow`](super::Context::follow), such as a Secret
+    /// that a spec names. When an object changes, only the keys that follow it are reconciled.
     ///
-    /// The watch's scope limits both the cache and the permissions. This one caches a single Secret, and may read no
-    /// other:
+    /// The watch's scope limits both the cache and the permissions. This controller caches a single Secret, and may
+    /// read no other:
     ///
     /// ```
     /// use k8s_openapi::api::core::v1::{Namespace, Secret};
@@ -267,30 +339,52 @@ impl<Q: Key> Controller<Q> {
         self.declare_packed((source, no_keys), (packed, no_keys), Role::Followed)
     }
 
-    /// Reconciles each key that `keys` gives, for events from outside the cluster.
+    /// Reconciles each key that the stream yields. Use it for events from outside the cluster, as you would
+    /// controller-runtime's `source.Channel`.
     ///
-    /// The stream is read only while the controller runs, so on a standby replica whatever feeds it must not wait or
-    /// pile up. Events that are missed there do no harm, since a new leader reconciles every object.
+    /// The stream is polled only while the controller runs, and so not on a standby replica. Its sender must therefore
+    /// neither block nor buffer without limit: use `try_send` on a bounded channel, for example. Events that a standby
+    /// drops do no harm, because a new leader reconciles every object.
+    ///
+    /// If the stream ends, a warning is logged and the controller carries on without it.
     pub fn wakes_on(mut self, keys: impl Stream<Item = Q> + Send + 'static) -> Self {
         self.streams.push(Box::pin(keys));
         self
     }
 
-    /// Adds permissions that the declarations do not imply, such as those for your own requests, or
-    /// [`bind`](Verb::Bind) for the role that a child RoleBinding names.
+    /// Adds RBAC permissions that the declarations do not imply. Calls add up.
+    ///
+    /// You need it for requests that you send with `Context::api` or `Context::converge`, and for [`bind`](Verb::Bind)
+    /// on the role that a child RoleBinding names.
+    ///
+    /// ```
+    /// use k8s_openapi::api::core::v1::{Node, Pod};
+    /// use trimtab::prelude::*;
+    ///
+    /// fn drainer() -> Controller {
+    ///     Controller::new("drainer", Watch::<Node>::new())
+    ///         .reads(Watch::<Pod>::new())
+    ///         .allow(Rules::new().allow_subresource::<Pod>("eviction", &[Verb::Create]))
+    /// }
+    /// ```
     pub fn allow(mut self, rules: Rules) -> Self {
         self.rules = self.rules.merge(rules);
         self
     }
 
-    /// Names a cache that the reconciler reads, but whose events queue nothing. Workers wait for it to sync, and
-    /// reconciles wait while it is stale or lacks their own writes.
+    /// Declares a kind that the reconciler reads, but whose events queue no keys.
+    ///
+    /// As with every declared cache, workers do not start until it has synced. A reconcile also waits while the cache
+    /// is known to be behind the API server, or does not yet show the key's own earlier writes.
     pub fn reads<K: Object>(self, source: impl Into<Source<K>>) -> Self {
         self.on_event(source, |_, _| {})
     }
 
-    /// Reconciles the keys that `map` adds whenever the kind of an [optional](informer::Watch::optional) watch comes or
-    /// goes. A kind that arrives with no objects causes no event, so nothing else would tell.
+    /// Calls `map` when the API server starts or stops serving the kind of an [optional](informer::Watch::optional)
+    /// watch, and reconciles the keys that it adds. It also declares the kind, as [`reads`](Self::reads) does.
+    ///
+    /// Use it to react when another project's CRD is installed. A new kind has no objects yet, so it causes no watch
+    /// event.
     pub fn on_served_change<K: Object>(
         mut self,
         informer: &SharedInformer<K>,
@@ -300,48 +394,72 @@ impl<Q: Key> Controller<Q> {
         self.reads(informer)
     }
 
-    /// Names the group of a key. Groups are [treated fairly](workqueue#fairness), so that one tenant cannot hold up
-    /// another. By default an [`ObjectKey`]'s group is its namespace, and keys of any other type have none.
+    /// Sets the function that assigns each key to a group. Groups [take turns in the queue](workqueue#fairness), so
+    /// that one tenant's many keys cannot hold up another's.
+    ///
+    /// Default: an [`ObjectKey`]'s group is its namespace. Cluster-scoped keys and keys of other types have no group.
     pub fn group_by(mut self, group_by: GroupBy<Q>) -> Self {
         self.queue.group_by = Some(group_by);
         self
     }
 
-    /// How many keys may be reconciled at once: 1 by default, and never fewer. If there are more than two workers, one
-    /// is kept from any single [group](Self::group_by), so the keys of one namespace get at most 7 of 8.
+    /// Sets how many keys may be reconciled at once, like controller-runtime's `MaxConcurrentReconciles`. Default: 1.
+    /// Zero is treated as 1.
+    ///
+    /// With more than two workers, a single [group](Self::group_by) never gets all of them. With 8 workers, for
+    /// example, at most 7 reconcile keys of the same namespace.
     pub fn workers(self, workers: usize) -> Self {
         Self { workers: workers.max(1), ..self }
     }
 
-    /// Drops a reconcile that takes longer, and counts it as failed. Default: 10 minutes. `Duration::MAX` is no limit.
+    /// Sets the time limit for one reconcile. Default: 10 minutes. `Duration::MAX` means no limit.
+    ///
+    /// A reconcile that takes longer is dropped at its current `await`, counts as failed, and is retried with backoff.
     pub fn timeout(self, timeout: Duration) -> Self {
         Self { timeout, ..self }
     }
 
-    /// How often every cached object is mapped again although nothing changed: about every 10 hours. Zero is never.
+    /// Sets how often every cached object is treated as updated although nothing changed. Default: 10 hours, give or
+    /// take 10%. Zero turns resyncs off, and any other period is at least 1 s.
+    ///
+    /// A resync replays the caches, and does not list from the API server. Its keys are queued at
+    /// [`LOW_PRIORITY`](super::LOW_PRIORITY). To poll something outside the cluster, use
+    /// [`Action::requeue_after`](super::Action::requeue_after) instead.
     pub fn resync(self, period: Duration) -> Self {
         Self { resync: Some(period), ..self }
     }
 
-    /// The delay after a key's first failure, and the most that it doubles to: 5 ms and 5 minutes.
+    /// Sets the delay before a failed key is retried. It starts at `base`, and doubles with each failed retry up to
+    /// `cap`. A successful reconcile resets it. Default: 5 ms and 5 minutes.
+    ///
+    /// This replaces any earlier [`limiter`](Self::limiter).
     pub fn backoff(self, base: Duration, cap: Duration) -> Self {
         self.limiter(ExponentialLimiter::new(base, cap))
     }
 
-    /// Takes the delays after failures from a limiter of your choice.
+    /// Sets a custom rate limiter, which decides the delay before each failed key is retried.
+    ///
+    /// This replaces the default exponential [`backoff`](Self::backoff). The [`retry_bucket`](Self::retry_bucket) still
+    /// applies.
     pub fn limiter(mut self, limiter: impl RateLimiter<Q> + 'static) -> Self {
         self.queue.limiter = Box::new(limiter);
         self
     }
 
-    /// The limit on the retries of all keys together: 10 a second, after a burst of 100. Retries that
-    /// succeed raise it.
+    /// Sets the rate limit on the retries of all keys together, or removes it with `None`. Default: 10 a second, after
+    /// a burst of 100.
+    ///
+    /// Each retry that succeeds earns more permits, so the backlog clears quickly after an outage. See [`Bucket`].
     pub fn retry_bucket(mut self, bucket: Option<Bucket>) -> Self {
         self.queue.bucket = bucket;
         self
     }
 
-    /// Finishes the description with a reconciler that works by key.
+    /// Finishes the controller with a [`Reconciler`], which is given keys. Nothing runs until the result is added to a
+    /// manager.
+    ///
+    /// The framework writes no status and no finalizer for such a controller. If the reconciler writes them,
+    /// [`allow`](Self::allow) that.
     pub fn reconcile(mut self, reconciler: impl Reconciler<Q>) -> Built {
         if let Some(Primary { source, into_feed, .. }) = self.primary.take() {
             self.feeds.insert(0, into_feed(source));
@@ -370,7 +488,8 @@ impl<Q> fmt::Debug for Controller<Q> {
 /// Adds a controller's subscriptions, which are not yet started.
 type Prepare = Box<dyn FnOnce(&Environment, &mut Vec<Subscription>) -> Result<Prepared, SetupError> + Send>;
 
-/// A controller with its reconciler, ready for `manager::main` or [`Manager::add`](crate::manager::Manager::add).
+/// A finished controller, from [`Controller::reconcile`] or [`Controller::reconcile_object`]. Pass it to
+/// `manager::main`, an [`Operator`](crate::manager::Operator) or [`Manager::add`](crate::manager::Manager::add).
 #[must_use = "a controller does nothing until it is added to a manager"]
 pub struct Built {
     pub(crate) name: String,
@@ -385,7 +504,8 @@ pub struct Built {
 }
 
 impl Built {
-    /// The permissions that its declarations need, with those that it was [allowed](Controller::allow).
+    /// Returns the RBAC permissions that the controller needs: those that its declarations imply, those for recording
+    /// events, and those added with [`Controller::allow`].
     pub fn rules(&self) -> &Rules {
         &self.rules
     }

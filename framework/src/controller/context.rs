@@ -20,19 +20,21 @@ use crate::{
     write::{Converge, Failure, Write},
 };
 
-/// What one reconcile works with.
+/// A reconciler's access to the caches, the API server and the work queue. Each reconcile gets its own.
 ///
 /// | To | Call |
 /// |---|---|
 /// | Read from the caches | [`get`](Self::get), [`follow`](Self::follow), [`store`](Self::store) |
-/// | Keep an owner's children | [`apply`](Self::apply), [`apply_all`](Self::apply_all), [`create_once`](Self::create_once) |
-/// | Label or annotate others' objects | [`mark_all`](Context::mark_all) |
-/// | Write any object by a plan of your own | [`converge`](Self::converge), [`status`](Self::status) |
+/// | Create and update an owner's children | [`apply`](Self::apply), [`apply_all`](Self::apply_all), [`create_once`](Self::create_once) |
+/// | Label or annotate objects that you do not own | [`mark_all`](Context::mark_all) |
+/// | Write any other object, or a status | [`converge`](Self::converge), [`status`](Self::status) |
 /// | Send a single request | [`api`](Self::api) |
+/// | Record an event | [`recorder`](Self::recorder) |
 ///
-/// Write through it. The caches lag behind the server, so the context notes each write, and the key's next reconcile
-/// waits until the controller's informers show it. That holds for a write whose reply was lost too, and for a `get`
-/// that was ahead of the cache. A reconcile therefore never redoes what the last one did.
+/// Send all writes through the context, and not through a client of your own. Caches lag behind the API server, so a
+/// reconcile could otherwise miss an object that the previous one created, and create it again. The context records
+/// each write, and the key's next reconcile waits until the controller's caches show it. The same holds for a write
+/// whose response was lost, and for a `get` from the API server that returned a newer object than the cache had.
 pub struct Context<Q = ObjectKey> {
     pub(super) core: Arc<Core<Q>>,
     pub(super) key: Q,
@@ -44,31 +46,42 @@ pub struct Context<Q = ObjectKey> {
 }
 
 impl<Q: Key> Context<Q> {
-    /// Reads and writes objects of type `K` on the server.
+    /// Returns a client for objects of type `K`. Its reads go to the API server, and not to the cache.
+    ///
+    /// The kind need not be declared. Add the permissions for your requests with
+    /// [`Controller::allow`](super::Controller::allow).
     pub fn api<K: Typed>(&self) -> Api<K> {
         self.client().api()
     }
 
-    /// Reads and writes a kind that is known only at run time.
+    /// Like [`api`](Self::api), for a kind that is known only at run time.
     pub fn api_of<K: Object>(&self, kind: Kind) -> Api<K> {
         self.client().api_of(kind)
     }
 
-    /// The client behind [`api`](Self::api).
+    /// Returns the client behind [`api`](Self::api). Its writes are recorded in the same way.
     pub fn client(&self) -> Client {
         self.core.client.observed(Arc::clone(&self.writes) as _)
     }
 
-    /// Starts making the object at `key` right. See [`write`](mod@crate::write) for an example.
+    /// Prepares to bring the object at `key` to its desired state. Nothing is sent until you call [`Converge::run`].
+    /// The [`write`](mod@crate::write) module has an example. For a child, [`apply`](Self::apply) is simpler.
     ///
-    /// `inputs` is whatever the plan depends on besides that object, such as its owner's UID and generation. While they
-    /// stay the same, many writes to the object mean a fight, and a write that failed will fail again. When they change,
-    /// the next write is sent at once.
+    /// `inputs` is everything that the desired state depends on apart from the object itself, such as its owner's UID
+    /// and generation. While the inputs stay the same, a failed write waits for its backoff, and many writes in a row
+    /// are throttled as a conflict with another writer. When the inputs change, the next write is sent at once.
     pub fn converge<'a, K: Object>(&'a self, api: Api<K>, key: &'a ObjectKey, inputs: impl Hash) -> Converge<'a, K> {
         Converge::new(&self.core.write_side, api, key, inputs)
     }
 
-    /// Starts replacing `stored`, the status of `object`, with `wanted`. See [`status`](crate::status) for an example.
+    /// Prepares to change the status of `object` from `stored`, which is its status in the cache, to `wanted`. Nothing
+    /// is sent until you call [`StatusUpdate::write`].
+    ///
+    /// The [`status`](crate::status) module has the rules and an example. An
+    /// [`ObjectReconciler`](super::ObjectReconciler) does not need this for its own object.
+    ///
+    /// # Panics
+    /// If either status cannot be serialised as JSON.
     pub fn status<'a, K: Object, S: Serialize>(
         &'a self,
         api: Api<K>,
@@ -89,13 +102,14 @@ impl<Q: Key> Context<Q> {
         }
     }
 
-    /// As [`Finalizer::add`], with the backoff and the repair throttle of [`converge`](Self::converge).
+    /// Adds `finalizer` to `object` if it is missing, and returns the stored object. Unlike [`Finalizer::add`], it has
+    /// the backoff and the repair throttle of [`converge`](Self::converge).
     ///
-    /// Returns `None` if the object is gone, is being deleted, or has a newer spec. Its event then brings the next
-    /// reconcile, so do no more for it in this one.
+    /// Returns `None` if the object is gone, is being deleted, or has a newer spec than `object`. End the reconcile in
+    /// that case: the watch event for that change queues the key again.
     ///
     /// # Errors
-    /// If the finalizer cannot be stored, or if another party keeps removing it.
+    /// If the write fails, or if another writer keeps removing the finalizer.
     pub async fn add_finalizer<K: Object>(
         &self,
         api: Api<K>,
@@ -113,7 +127,8 @@ impl<Q: Key> Context<Q> {
         Ok(converged.object.filter(|stored| is_current(stored)))
     }
 
-    /// As [`Finalizer::remove`], with the backoff and the repair throttle of [`converge`](Self::converge).
+    /// Removes `finalizer` from `object`. Unlike [`Finalizer::remove`], it has the backoff and the repair throttle of
+    /// [`converge`](Self::converge). It succeeds if the finalizer or the object is already gone.
     ///
     /// # Errors
     /// If the write fails, or if the finalizer is still there afterwards.
@@ -133,39 +148,44 @@ impl<Q: Key> Context<Q> {
         converge.run(Some(Arc::new(object.metadata().clone().into())), plan).await.map(drop)
     }
 
-    /// Reports the repair of something outside the cluster, as [`Write::repairing`] does for an object. It records the
-    /// event `Repaired` with the note "Restored `what`", and counts in `trimtab_repairs_total`.
+    /// Reports that you have corrected drift outside the cluster, as [`Write::repairing`] does for an object.
+    ///
+    /// `resource` gets a `Repaired` event with the note "Restored `what`", and `trimtab_repairs_total` goes up by one.
     pub fn record_repair(&self, resource: Reference, what: &str) {
         self.core.write_side.record_repair(resource, None, what);
     }
 
-    /// Records Kubernetes events in the controller's name.
+    /// Returns the recorder for Kubernetes events, which names this controller as their source.
     pub fn recorder(&self) -> &Recorder {
         &self.core.write_side.recorder
     }
 
-    /// Why this reconcile was queued.
+    /// Returns why this key was queued. Use it only for logging: several events can be merged into one reconcile, and
+    /// this is just the first of them.
     pub fn cause(&self) -> &Cause {
         &self.cause
     }
 
-    /// The priority at which it was queued.
+    /// Returns the priority at which this key was queued. Unless you chose another, that is 0 after a change, and
+    /// [`LOW_PRIORITY`](super::LOW_PRIORITY) after an initial list or a resync.
     pub fn priority(&self) -> i32 {
         self.priority
     }
 
-    /// Queues another key of this controller, at this reconcile's priority.
+    /// Queues a key of this controller, at the current reconcile's priority. A key that is already waiting in the queue
+    /// is not added twice.
     pub fn enqueue(&self, key: Q) {
         self.enqueue_at(key, self.priority);
     }
 
-    /// Queues another key of this controller. Higher priorities run first.
+    /// Queues a key of this controller at `priority`. Higher priorities are reconciled first.
     pub fn enqueue_at(&self, key: Q, priority: i32) {
         let by = Arc::clone(self.key_text.get_or_init(|| self.key.to_string().into()));
         self.core.queue.add_with(key, Add::new(Cause::Enqueued { by }).priority(priority));
     }
 
-    /// Queues another key of this controller after a delay, at the default priority. The earliest time asked for wins.
+    /// Queues a key of this controller after `delay`, at priority 0. If the key is already scheduled, the earlier of
+    /// the two times is used.
     pub fn enqueue_after(&self, key: Q, delay: Duration) {
         self.core.queue.add_with(key, Add::new(Cause::Timer).after(delay));
     }
@@ -175,7 +195,11 @@ impl<Q: Key> Context<Q> {
         self.core.guarded(work, Duration::ZERO).await
     }
 
-    /// Is cancelled when the manager begins to stop. The reconcile then has the grace period to finish.
+    /// Returns a token that is cancelled when the manager begins to shut down. A long reconcile can use it to end
+    /// early.
+    ///
+    /// The reconcile then has the [grace period](crate::manager::Settings::grace_period) to finish, and is dropped
+    /// after that.
     pub fn stopping(&self) -> &CancellationToken {
         &self.core.stopping
     }

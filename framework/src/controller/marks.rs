@@ -28,7 +28,7 @@ pub(super) const RECORD_INDEX: &str = "trimtab.dev/marks";
 
 type Entries = BTreeMap<String, String>;
 
-/// The labels and annotations that one object should have, for [`Context::mark_all`].
+/// The labels and annotations to put on one object that the controller does not own. See [`Context::mark_all`].
 #[derive(Clone, Debug, PartialEq, Eq)]
 #[must_use]
 pub struct Marks {
@@ -38,18 +38,18 @@ pub struct Marks {
 }
 
 impl Marks {
-    /// No marks yet, for the object with this key.
+    /// Starts an empty set of labels and annotations for the object with this key.
     pub fn on(object: ObjectKey) -> Self {
         Self { object, labels: Entries::new(), annotations: Entries::new() }
     }
 
-    /// Adds a label.
+    /// Adds a label. If `key` was already added, its value is replaced.
     pub fn label(mut self, key: impl Into<String>, value: impl Into<String>) -> Self {
         self.labels.insert(key.into(), value.into());
         self
     }
 
-    /// Adds an annotation.
+    /// Adds an annotation. If `key` was already added, its value is replaced.
     pub fn annotation(mut self, key: impl Into<String>, value: impl Into<String>) -> Self {
         self.annotations.insert(key.into(), value.into());
         self
@@ -66,11 +66,13 @@ struct Record {
 }
 
 impl Context {
-    /// Puts labels and annotations on objects of type `K` that belong to someone else, and takes those of `owner` off
-    /// every other object of the kind. The type must be declared with [`marks`](super::Controller::marks).
+    /// Sets labels and annotations, on behalf of `owner`, on objects of type `K` that belong to someone else.
     ///
-    /// It never creates or owns an object. It returns the keys of those that do not exist, and reconciles the owner
-    /// again when one appears. Call it on every reconcile, with an empty set if nothing is to be marked.
+    /// `marks` is the complete set for this owner and kind. Whatever an earlier reconcile set, and `marks` no longer
+    /// includes, is removed. So call it once in every reconcile, with an empty set if there is nothing to mark.
+    ///
+    /// It never creates an object or adds an owner reference. It returns the keys of the objects that do not exist, and
+    /// the owner is reconciled again when one of them is created.
     ///
     /// ```
     /// use k8s_openapi::api::{apps::v1::Deployment, core::v1::ServiceAccount};
@@ -84,10 +86,18 @@ impl Context {
     /// }
     /// ```
     ///
-    /// A key that someone else had set is never changed or removed.
+    /// A label or annotation that someone else has set is never changed or removed.
     ///
     /// # Errors
-    /// If such a key has another value, or a write fails. The other marks are still written.
+    /// In these cases nothing is written:
+    ///
+    /// - `K` is not declared with [`marks`](super::Controller::marks), or an object is outside the scope of that watch.
+    /// - This reconcile has already called `mark_all` for `K`.
+    ///
+    /// In these cases the other marks are still written:
+    ///
+    /// - Someone else has set one of the keys to a different value. The error has the reason `KeyTaken`.
+    /// - A write fails.
     pub async fn mark_all<K: Object>(
         &self,
         owner: &impl Typed,
@@ -114,11 +124,16 @@ impl Context {
         Ok(missing)
     }
 
-    /// Takes off all that [`mark_all`](Self::mark_all) has put on for this key, provided that the server says that its
-    /// object is gone or being deleted. [`reconcile_object`](super::Controller::reconcile_object) calls it for you.
+    /// Removes every label and annotation that [`mark_all`](Self::mark_all) has set for the key being reconciled.
+    ///
+    /// A [`Reconciler`](super::Reconciler) must call this when its object is gone or is being deleted.
+    /// [`reconcile_object`](super::Controller::reconcile_object) calls it for you.
+    ///
+    /// It first reads the owner from the API server, and does nothing if that still exists and is not being deleted. An
+    /// owner that has merely left the watch's scope therefore keeps its marks.
     ///
     /// # Errors
-    /// If a request fails.
+    /// If that read or one of the writes fails.
     pub async fn unmark_all(&self) -> Result<(), Error> {
         let Some((kind, record)) = self.core.primary.as_ref().zip(self.record_name()) else { return Ok(()) };
         let has_marks = |cache: &Cache| !cache.informer.keys_in(RECORD_INDEX, &record).is_empty();

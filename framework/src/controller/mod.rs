@@ -1,7 +1,7 @@
-//! Turns events into keys, and keys into calls of your reconciler.
+//! Controllers: they turn watch events into keys in a work queue, and call your reconciler for each key.
 //!
-//! A reconciler gets no event. It reads what is there now, and makes the world match. So ten changes may cause one
-//! reconcile, and one that was missed or failed is made good by the next.
+//! A reconciler is not told what changed. It reads the current state from the caches, and makes the cluster match the
+//! spec. So ten changes may cause a single reconcile, and a reconcile that fails is made up for by the next one.
 //!
 //! ```no_run
 //! use k8s_openapi::api::core::v1::ConfigMap;
@@ -35,9 +35,12 @@
 //! }
 //! ```
 //!
-//! A [`Controller`] declares each kind once. Its caches, what [`Context`] can read and write, and its permissions all
-//! follow from that. An [`ObjectReconciler`] is handed its object, and has its status kept for it. A [`Reconciler`] gets
-//! only a key, which can be of any type.
+//! A [`Controller`] declares each kind that it uses once. The declarations decide which caches it has, what its
+//! [`Context`] can read and write, and which RBAC permissions it needs.
+//!
+//! There are two kinds of reconciler. An [`ObjectReconciler`] is given a custom resource, and the framework manages
+//! that resource's finalizer and status. A [`Reconciler`] is given only a key, which can be of any type, and does the
+//! rest itself.
 
 mod builder;
 mod cause;
@@ -76,21 +79,57 @@ pub use source::{Enqueue, Source};
 pub(crate) use subscription::Subscription;
 pub(crate) use workers::{Environment, Prepared, Signals};
 
-/// The priority of keys that come from a first list or a resync, so that real changes go first.
+/// The priority of keys that are queued by an informer's initial list or by a resync.
+///
+/// Keys that are queued by a real change have priority 0, so a user's edit does not wait behind thousands of unchanged
+/// objects after a restart.
 pub const LOW_PRIORITY: i32 = -100;
 
-/// What a controller queues: an [`ObjectKey`], or any type of yours that has these traits.
+/// What a controller's work queue holds. This is usually an [`ObjectKey`], the namespace and name of an object.
+///
+/// It is implemented for every type that has the required traits. For another key type, start from
+/// [`Controller::named`]. A key's `Display` text appears in the logs and the inspector.
 pub trait Key: Hash + Eq + Clone + Display + Send + Sync + 'static {}
 
 impl<T: Hash + Eq + Clone + Display + Send + Sync + 'static> Key for T {}
 
-/// The part of a controller that you write, if it works by key. Implement it with an `async fn`, or pass a closure.
+/// A reconciler that is given a key, like controller-runtime's `Reconciler`.
 ///
-/// For your own custom resource, an [`ObjectReconciler`] is less work.
+/// Implement it with an `async fn`, or use a closure, and pass it to [`Controller::reconcile`]. For your own custom
+/// resource, an [`ObjectReconciler`] is less work.
+///
+/// ```
+/// use k8s_openapi::api::apps::v1::Deployment;
+/// use trimtab::prelude::*;
+///
+/// async fn audit(key: ObjectKey, ctx: Context) -> Result<Action, Error> {
+///     let Some(deployment) = ctx.get::<Deployment>(&key)? else {
+///         return Ok(Action::done()); // It has been deleted.
+///     };
+///     if deployment.label("team").is_none() {
+///         ctx.recorder().warning(&*deployment, "NoTeam", "Audit", "The label team is missing");
+///     }
+///     Ok(Action::done())
+/// }
+///
+/// fn controller() -> Built {
+///     Controller::new("audit", Watch::<Deployment>::new()).reconcile(audit)
+/// }
+/// ```
 pub trait Reconciler<Q = ObjectKey>: Send + Sync + 'static {
-    /// Makes the world match what `key` stands for, whose object may be gone.
+    /// Brings whatever `key` names to its desired state. The object may have been deleted, so handle a cache miss.
     ///
-    /// It never runs twice at once for one key. An error or a panic runs it again after a delay that grows.
+    /// One key is never reconciled by two workers at once. What happens next depends on the result:
+    ///
+    /// | Result | The key is reconciled again |
+    /// |---|---|
+    /// | [`Action::done`] | On the next event |
+    /// | [`Action::requeue_after`] | After the delay, or on an earlier event |
+    /// | An [`Error`], a panic or the [timeout](Controller::timeout) | After a [backoff](Controller::backoff), or on an earlier event |
+    /// | [`Error::terminal`] | On the next event |
+    ///
+    /// The future is dropped at an `await` if it times out, if this replica cannot renew its Lease, or if the manager's
+    /// grace period ends. So every step must be safe to repeat.
     fn reconcile(&self, key: Q, ctx: Context<Q>) -> impl Future<Output = Result<Action, Error>> + Send;
 }
 

@@ -7,7 +7,8 @@ use crate::{
     write::Failure,
 };
 
-/// What follows a reconcile that succeeded. Either way the key's count of failures starts again.
+/// What to do after a successful reconcile, like controller-runtime's `Result`. Any action resets the key's backoff.
+/// The default is [`done`](Self::done).
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 #[must_use]
 pub struct Action {
@@ -16,17 +17,21 @@ pub struct Action {
 }
 
 impl Action {
-    /// Nothing, until the next event.
+    /// Does not requeue the key. It is reconciled again on the next event or resync.
     pub const fn done() -> Self {
         Self { after: None, priority: None }
     }
 
-    /// Another reconcile after this long, or sooner if an event comes.
+    /// Reconciles the key again after `delay`. With a delay of zero, it is queued at once.
+    ///
+    /// If an event arrives first, the key is reconciled then and the timer is cancelled. So to poll, return this from
+    /// every reconcile.
     pub const fn requeue_after(delay: Duration) -> Self {
         Self { after: Some(delay), priority: None }
     }
 
-    /// The priority of that reconcile, in place of this one's.
+    /// Sets the priority of the requeue. Higher priorities are reconciled first. Default: the priority of the current
+    /// reconcile. It has no effect on [`done`](Self::done).
     pub const fn priority(self, priority: i32) -> Self {
         Self { priority: Some(priority), ..self }
     }
@@ -34,9 +39,28 @@ impl Action {
 
 type Cause = Box<dyn std::error::Error + Send + Sync>;
 
-/// Why a reconcile failed. `?` makes one from any error, an `anyhow::Error` too.
+/// The error of a failed reconcile. `?` converts any error into it, including an `anyhow::Error`.
 ///
-/// The key is retried with backoff, unless the error is terminal.
+/// The error is logged and counted, and the key is retried with [backoff](super::Controller::backoff).
+/// [`terminal`](Self::terminal) and [`retry_after`](Self::retry_after) change that:
+///
+/// ```
+/// use std::time::Duration;
+///
+/// use trimtab::prelude::*;
+///
+/// fn check(port: &str, is_throttled: bool) -> Result<u16, Error> {
+///     // Only an edit of the spec can fix this, so do not retry.
+///     let port = port.parse::<u16>().map_err(Error::terminal)?;
+///     if is_throttled {
+///         let error = Error::msg("the cloud API is throttling requests").reason("Throttled");
+///         return Err(error.retry_after(Duration::from_secs(30)));
+///     }
+///     Ok(port)
+/// }
+/// ```
+///
+/// Its `Display` text includes the whole chain of causes.
 pub struct Error {
     cause: Cause,
     terminal: bool,
@@ -45,25 +69,33 @@ pub struct Error {
 }
 
 impl Error {
-    /// A failure that is worth retrying, from text or any boxed error.
+    /// Creates an error that is retried with backoff, from a message or from another error.
     pub fn msg(cause: impl Into<Cause>) -> Self {
         Self { cause: cause.into(), terminal: false, delay: None, reason: None }
     }
 
-    /// A failure that no retry can fix. It is logged and counted, and only a new event queues the key again.
+    /// Creates an error that is not retried, like controller-runtime's `TerminalError`. Use it when a retry cannot
+    /// help, as with an invalid spec.
+    ///
+    /// It is still logged and counted. The key is reconciled again on the next event or resync.
     pub fn terminal(cause: impl Into<Cause>) -> Self {
         Self { terminal: true, ..Self::msg(cause) }
     }
 
-    /// Retries after this long, or sooner if an event comes, in place of the controller's backoff. The reconcile still
-    /// counts as failed in the log, the metrics and the inspector.
+    /// Retries after `delay` instead of the controller's backoff, or sooner if an event arrives. It has no effect on a
+    /// terminal error.
+    ///
+    /// Unlike with [`Action::requeue_after`], the reconcile counts as failed in the log, the metrics and the inspector.
     #[must_use]
     pub fn retry_after(self, delay: Duration) -> Self {
         Self { delay: Some(delay), ..self }
     }
 
-    /// The reason that [`reconcile_object`](super::Controller::reconcile_object) gives the condition `Ready`, as one
-    /// CamelCase word. Default: `ReconcileFailed`, or `Invalid` for a terminal error.
+    /// Sets the reason that [`reconcile_object`](super::Controller::reconcile_object) writes to the `Ready` condition.
+    /// It should be one CamelCase word.
+    ///
+    /// Default: `Invalid` for a terminal error, `CleanupFailed` for any other error from `cleanup`, and otherwise
+    /// `ReconcileFailed`.
     #[must_use]
     pub fn reason(self, reason: &'static str) -> Self {
         Self { reason: Some(reason), ..self }
@@ -84,12 +116,13 @@ impl Error {
         errors.into_iter().min_by_key(|error| !error.is_reportable())
     }
 
-    /// Whether it is not retried.
+    /// Returns whether the error was created with [`terminal`](Self::terminal), and so is not retried.
     pub fn is_terminal(&self) -> bool {
         self.terminal
     }
 
-    /// The error inside, if it is an `E`.
+    /// Returns the wrapped error if it is an `E`, such as a [`NameTaken`](super::NameTaken) or a [`Failure`]. It does
+    /// not search that error's own causes.
     pub fn downcast_ref<E: std::error::Error + 'static>(&self) -> Option<&E> {
         self.cause.downcast_ref()
     }

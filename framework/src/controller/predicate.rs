@@ -1,4 +1,6 @@
-//! Filters that drop events before they become keys.
+//! Predicates, which filter a source's events before they queue any key.
+//!
+//! Pass one to [`Watch::filtered`](crate::informer::Watch::filtered). It has no effect on what is cached.
 //!
 //! ```
 //! use k8s_openapi::api::apps::v1::Deployment;
@@ -7,8 +9,8 @@
 //! let spec_or_labels: Predicate<Deployment> = predicate::generation_changed().or(predicate::labels_changed());
 //! ```
 //!
-//! Those named `…_changed` pass every add and delete, and block resyncs. They also pass an object that becomes, or
-//! stops being, undecodable.
+//! The functions in this module filter only updates. They pass every add and delete, and reject resyncs. They also pass
+//! an update if the old or the new object cannot be decoded, since there is then nothing to compare.
 
 use std::{fmt, ops::Not};
 
@@ -21,27 +23,29 @@ use crate::{
 
 type Test<K> = Box<dyn Fn(&Event<K>) -> bool + Send + Sync>;
 
-/// Decides whether an event is of interest. Combine them with [`and`](Self::and), [`or`](Self::or) and `!`.
+/// A filter that decides whether an event may queue keys. Combine predicates with [`and`](Self::and), [`or`](Self::or)
+/// and `!`.
 pub struct Predicate<K>(Test<K>);
 
 impl<K: Object> Predicate<K> {
-    /// Passes the events for which `test` is true.
+    /// Creates a predicate that passes the events for which `test` returns true. `test` sees every event, including
+    /// adds, deletes and resyncs. To filter only updates, use [`changed`].
     pub fn new(test: impl Fn(&Event<K>) -> bool + Send + Sync + 'static) -> Self {
         Self(Box::new(test))
     }
 
-    /// Whether the event passes.
+    /// Returns whether `event` passes the filter.
     pub fn passes(&self, event: &Event<K>) -> bool {
         (self.0)(event)
     }
 
-    /// Passes what both pass.
+    /// Returns a predicate that passes an event only if both pass it.
     #[must_use]
     pub fn and(self, other: Self) -> Self {
         Self::new(move |event| self.passes(event) && other.passes(event))
     }
 
-    /// Passes what either passes.
+    /// Returns a predicate that passes an event if either passes it.
     #[must_use]
     pub fn or(self, other: Self) -> Self {
         Self::new(move |event| self.passes(event) || other.passes(event))
@@ -62,10 +66,11 @@ impl<K> fmt::Debug for Predicate<K> {
     }
 }
 
-/// Passes updates to the spec, and the start of a deletion.
+/// Passes an update that changes `metadata.generation`, which means that the spec has changed, or that starts a
+/// deletion.
 ///
-/// Changes to status, labels and annotations leave the generation alone. Kinds such as Secret and ConfigMap have
-/// no generation, so every update of theirs passes.
+/// For most kinds, a change to the status, labels or annotations leaves the generation alone, and is rejected. Kinds
+/// such as Secret and ConfigMap have no generation, so all of their updates pass.
 pub fn generation_changed<K: Object>() -> Predicate<K> {
     metadata_changed(|old, new| {
         let differs = match new.generation {
@@ -76,17 +81,17 @@ pub fn generation_changed<K: Object>() -> Predicate<K> {
     })
 }
 
-/// Passes updates to the labels.
+/// Passes an update that adds, changes or removes a label.
 pub fn labels_changed<K: Object>() -> Predicate<K> {
     metadata_changed(|old, new| labels_of(old) != labels_of(new))
 }
 
-/// Passes updates to the annotations.
+/// Passes an update that adds, changes or removes an annotation.
 pub fn annotations_changed<K: Object>() -> Predicate<K> {
     metadata_changed(|old, new| annotations_of(old) != annotations_of(new))
 }
 
-/// Passes the updates for which `differs`, given the old and the new object, is true.
+/// Passes an update if `differs(old, new)` returns true. In a resync, `old` and `new` are the same object.
 pub fn changed<K: Object>(differs: impl Fn(&K, &K) -> bool + Send + Sync + 'static) -> Predicate<K> {
     Predicate::new(move |event| match event {
         Event::Updated { old: Entry::Object(old), new: Entry::Object(new) } => differs(old, new),

@@ -12,24 +12,26 @@ use crate::{
 };
 
 impl<Q: Key> Context<Q> {
-    /// Reads an object from the cache. `None` means that it does not exist, or does not match the selectors of the
-    /// cache's scope.
+    /// Reads an object from the cache, without a request. Returns `None` if the object does not exist, or does not
+    /// match the watch's selectors.
     ///
-    /// A change of that object does not reconcile this key, unless one of the controller's sources says so. If the
-    /// reconcile's result depends on the object, use [`follow`](Self::follow).
+    /// Reading an object does not make its changes reconcile this key. If the reconcile's result depends on the object,
+    /// use [`follow`](Self::follow).
     ///
     /// # Errors
-    /// If the controller has not declared the type, if the key is outside the namespaces that it watches, or if the
-    /// object cannot be decoded.
+    /// - The controller has not declared the type `K`.
+    /// - The key is outside the namespaces or the name that the controller watches, so a miss would prove nothing.
+    /// - The key lacks a namespace for a namespaced kind, or has one for a cluster-scoped kind.
+    /// - The object cannot be decoded as a `K`.
     pub fn get<K: Object>(&self, key: &ObjectKey) -> Result<Option<Arc<K>>, Error> {
         self.read(key, "reads", |_| true, |_| {})
     }
 
-    /// As [`get`](Self::get), and reconciles this key again when that object appears, changes or goes. The type must be
-    /// declared with [`follows`](super::Controller::follows), `owns` or `marks`.
+    /// Reads an object as [`get`](Self::get) does, and reconciles this key again when that object is created, changed
+    /// or deleted. The object need not exist yet.
     ///
-    /// The subscription lasts until a reconcile of this key ends without having made it again. So if a spec comes to
-    /// name another ConfigMap, the first one no longer causes reconciles.
+    /// Call it in every reconcile. The subscription ends when a reconcile of this key finishes without having renewed
+    /// it. So if a spec is changed to name another ConfigMap, the first one no longer causes reconciles.
     ///
     /// ```
     /// use k8s_openapi::api::core::v1::ConfigMap;
@@ -42,17 +44,18 @@ impl<Q: Key> Context<Q> {
     /// ```
     ///
     /// # Errors
-    /// As `get`.
+    /// Those of `get`. It is also an error if `K` is not declared with [`follows`](super::Controller::follows), `owns`
+    /// or `marks`.
     pub fn follow<K: Object>(&self, key: &ObjectKey) -> Result<Option<Arc<K>>, Error> {
         self.read(key, "follows", |cache| cache.role.wakes_followers(), |cache| self.subscribe(cache, key))
     }
 
-    /// The whole cache of a type, to list it or to use its indexes. If the controller has declared the type more than
-    /// once, this is the first.
+    /// Returns the whole cache of type `K`, to list its objects or to use its indexes. If the controller has declared
+    /// the type more than once, this is the cache of the first declaration.
     ///
     /// # Errors
-    /// If the controller has not declared the type. One that it only `owns` or `follows` may be cached
-    /// [packed](crate::Packed), so declare it with [`reads`](super::Controller::reads) too.
+    /// If the controller has no decoded cache of `K`. A type that it only `owns` or `follows` may be cached
+    /// [packed](crate::Packed), so declare such a type with [`reads`](super::Controller::reads) too.
     pub fn store<K: Object>(&self) -> Result<Store<K>, Error> {
         self.core.caches.iter().find_map(Cache::store).ok_or_else(|| undeclared::<K>("reads"))
     }

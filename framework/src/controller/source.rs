@@ -19,10 +19,13 @@ use crate::{
     workqueue::Add,
 };
 
-/// A kind that a controller listens to, perhaps through a filter.
+/// The events of one kind that a controller receives, optionally filtered by a [`Predicate`].
 ///
-/// Pass a [`Watch`], and the manager makes the informer or shares one that it has. Pass `&informer` if you need its
-/// store yourself, as for an index. Either has a method `filtered`.
+/// You rarely name this type, because the builder's methods take anything that converts into it:
+///
+/// - A [`Watch`]. The manager creates the informer, or shares one that it already has.
+/// - A reference to a [`SharedInformer`]. Use this if you need the informer's store yourself, such as to add an index.
+/// - The result of [`Watch::filtered`] or [`SharedInformer::filtered`].
 pub struct Source<K> {
     origin: Origin<K>,
     predicate: Option<Predicate<K>>,
@@ -46,14 +49,16 @@ impl<K> From<&SharedInformer<K>> for Source<K> {
 }
 
 impl<K> Watch<K> {
-    /// This watch as a controller's source, with only the events that `predicate` passes.
+    /// Turns this watch into a controller's source that ignores the events which `predicate` rejects. The cache still
+    /// holds every object. To cache fewer, narrow the [`scope`](Self::scope).
     pub fn filtered(self, predicate: Predicate<K>) -> Source<K> {
         Source { predicate: Some(predicate), ..self.into() }
     }
 }
 
 impl<K> SharedInformer<K> {
-    /// This informer as a controller's source, with only the events that `predicate` passes.
+    /// Returns a controller's source that ignores the events which `predicate` rejects. The cache and the informer's
+    /// other handlers are not affected.
     pub fn filtered(&self, predicate: Predicate<K>) -> Source<K> {
         Source { predicate: Some(predicate), ..self.into() }
     }
@@ -68,7 +73,8 @@ impl<K> fmt::Debug for Source<K> {
     }
 }
 
-/// Collects the keys that one event leads to. A key that is added twice is queued once.
+/// Collects the keys to reconcile for one event, in [`Controller::on_event`](super::Controller::on_event). A key that
+/// is added twice is queued once, at the higher priority.
 #[derive(Debug)]
 pub struct Enqueue<'a, Q> {
     keys: &'a mut Vec<(Q, i32)>,
@@ -81,12 +87,12 @@ impl<Q> Enqueue<'_, Q> {
         self.add_at(key, self.priority);
     }
 
-    /// Queues a key. Higher priorities are reconciled first.
+    /// Queues a key at `priority`. Higher priorities are reconciled first.
     pub fn add_at(&mut self, key: Q, priority: i32) {
         self.keys.push((key, priority));
     }
 
-    /// [`LOW_PRIORITY`] for a first list or a resync, and 0 for a real change.
+    /// Returns the event's priority: [`LOW_PRIORITY`] for an initial list or a resync, and 0 for a real change.
     pub fn priority(&self) -> i32 {
         self.priority
     }

@@ -41,12 +41,12 @@ pub(super) struct Owned<'a, K> {
 }
 
 impl<Q: Key> Context<Q> {
-    /// Makes `child` exist as given, under the control of `owner`, and returns it as it is stored. Nothing is sent if
-    /// nothing differs.
+    /// Creates or updates `child`, with `owner` as its controller, and returns the stored object. It sends no request
+    /// if the cached child already matches.
     ///
-    /// Give only the fields that you care about. Those are put back if someone changes them, and removed once you stop
-    /// giving them. Any other field is left to the server's defaults and to other controllers. A child without a name
-    /// or a namespace gets its owner's.
+    /// Set only the fields that you care about. They are restored if someone changes them, and removed when you stop
+    /// setting them. All other fields are left to the server's defaults and to other controllers. If `child` has no
+    /// name or no namespace, it gets the owner's. Its status is ignored.
     ///
     /// ```
     /// use k8s_openapi::api::{apps::v1::Deployment, core::v1::Service};
@@ -60,12 +60,15 @@ impl<Q: Key> Context<Q> {
     /// ```
     ///
     /// Several applies may run at once, as in `tokio::try_join!`. A child that is being deleted is returned as it is,
-    /// and made again once it has gone.
+    /// and is created again once it has gone.
     ///
     /// # Errors
-    /// [`NameTaken`] if someone else's object has the name, and a [`Failure`] if the write fails. It is also an error
-    /// if the controller has not declared the type with [`owns`](crate::controller::Controller::owns), or has declared
-    /// it as [pruned](super::Children::pruned).
+    /// - [`NameTaken`] if an object of that name exists and `owner` does not control it.
+    /// - A [`Failure`] if the write fails, or if another writer keeps undoing it.
+    /// - `K` is not declared with [`owns`](crate::controller::Controller::owns), or is declared as
+    ///   [`pruned`](super::Children::pruned).
+    /// - The child is outside the scope of its watch, or is not in the namespace of its namespaced owner.
+    /// - The child has a `generateName`, or needs a namespace that its cluster-scoped owner cannot supply.
     pub async fn apply<K: Typed + Serialize>(&self, owner: &impl Typed, child: K) -> Result<Arc<K>, Error> {
         let owned = self.owned::<K>()?;
         if owned.policy.prunes {
@@ -78,15 +81,28 @@ impl<Q: Key> Context<Q> {
         Box::pin(self.write_child(owner, &owned, owned.desire(owner, child)?)).await
     }
 
-    /// Creates a child if it is missing, and never changes or prunes it. Use it for what cannot be made a second time,
-    /// such as a random password. It returns the stored child.
+    /// Creates a child if it does not exist, and returns the stored object. The child is never updated or pruned. Use
+    /// it for something that cannot be computed again, such as a random password.
     ///
-    /// `name` is the child's name, or `namespace/name` under a cluster-scoped owner. `make` is called only if the cache
-    /// lacks the child, and the server has the last word on whether it exists. A child that someone deletes is made
-    /// anew.
+    /// `name` is the child's name, or `namespace/name` for a namespaced child of a cluster-scoped owner. `make` is
+    /// called only if the child is not in the cache. If the API server turns out to have it, the stored child is
+    /// returned and the result of `make` is discarded. If someone deletes the child, it is created again with a new
+    /// result of `make`.
+    ///
+    /// ```
+    /// # fn random_password() -> String { String::new() }
+    /// use k8s_openapi::api::{apps::v1::StatefulSet, core::v1::Secret};
+    /// use trimtab::prelude::*;
+    ///
+    /// async fn ensure_password(ctx: &Context, database: &StatefulSet) -> Result<(), Error> {
+    ///     let make = || Ok(from_json(json!({"stringData": {"password": random_password()}}))?);
+    ///     ctx.create_once::<Secret>(database, &format!("{}-password", database.name()), make).await?;
+    ///     Ok(())
+    /// }
+    /// ```
     ///
     /// # Errors
-    /// As [`apply`](Self::apply), or the error of `make`.
+    /// The error of `make`, or those of [`apply`](Self::apply), except that the kind may be pruned.
     pub async fn create_once<K: Typed + Serialize>(
         &self,
         owner: &impl Typed,

@@ -117,11 +117,15 @@ pub(super) fn comparable(stored: &(impl Object + Serialize)) -> Value {
     json
 }
 
-/// A short digest of any value, which is the same in every process and release.
+/// Returns a digest of `value` as 24 hexadecimal digits. It is the same in every process and release, and does not
+/// depend on the order of a map's keys.
 ///
-/// Put that of a ConfigMap's data into an annotation of a pod template, and the pods are replaced whenever the data
-/// changes. Do not store the checksum of a secret, because it lets others test their guesses. Use the Secret's
+/// Put the checksum of a ConfigMap's data into an annotation of a pod template, and the pods are replaced whenever the
+/// data changes. Do not store the checksum of a secret, because it lets others test their guesses. Use the Secret's
 /// `resourceVersion` instead.
+///
+/// # Panics
+/// If `value` cannot be serialised as JSON, as with a map whose keys are structs.
 pub fn checksum(value: &impl Serialize) -> String {
     let mut value = json!(value);
     value.sort_all_objects();

@@ -19,10 +19,10 @@ pub(super) use prune::{OWNER_INDEX, owner_uid};
 /// Deleting one of these deletes data that no controller can make again.
 const HOLD_DATA: [&str; 4] = ["namespaces", "persistentvolumeclaims", "persistentvolumes", "customresourcedefinitions"];
 
-/// A kind of child, for [`Controller::owns`](super::Controller::owns), with what the controller may do to it.
+/// A kind of child and what the controller may do to it, for [`Controller::owns`](super::Controller::owns).
 ///
-/// A plain [`Watch`] lets the controller create and change its children, and never delete one. Anything more is asked
-/// for here, and the generated roles follow from it.
+/// With a plain [`Watch`], a controller can create and update its children, but never deletes one. Use this type to
+/// allow more. The generated RBAC roles include `delete` only if an option here needs it.
 ///
 /// ```
 /// use k8s_openapi::api::{apps::v1::Deployment, core::v1::Namespace, rbac::v1::RoleBinding};
@@ -48,7 +48,8 @@ pub(super) struct Policy {
 }
 
 impl<K: Typed> Children<K> {
-    /// Children anywhere in the cluster. Every object of the kind is cached.
+    /// Declares children in any namespace. Every object of the kind in the cluster is cached, whether or not it is a
+    /// child. To cache fewer, use [`of`](Self::of).
     pub fn new() -> Self {
         Watch::new().into()
     }
@@ -61,42 +62,58 @@ impl<K: Typed> Default for Children<K> {
 }
 
 impl<K: Object> Children<K> {
-    /// Children within a narrower [`Watch`], such as those with a label. Every child must then match its scope.
+    /// Declares children within a narrower [`Watch`], such as one with a label selector.
+    ///
+    /// Every child must then match the watch's scope, so give each child that label. Applying a child that does not
+    /// match is an error, because the controller would never see it change.
     pub fn of(source: impl Into<Source<K>>) -> Self {
         Self { source: source.into(), policy: Policy::default() }
     }
 
-    /// The children of this kind are written with [`apply_all`](super::Context::apply_all), which deletes those that
-    /// are no longer in the set.
+    /// Allows pruning: deleting the children that a reconcile no longer asks for.
+    ///
+    /// Children of this kind must then be written with [`apply_all`](super::Context::apply_all), and `apply` returns an
+    /// error for them.
     pub fn pruned(mut self) -> Self {
         self.policy.prunes = true;
         self
     }
 
-    /// Confirms that Namespaces, volumes, volume claims or CRDs may be pruned or recreated, which destroys all that is
-    /// stored in them. Without this, the manager refuses to start such a controller.
+    /// Confirms that Namespaces, PersistentVolumes, PersistentVolumeClaims or CRDs may be pruned or recreated. Deleting
+    /// one of those destroys everything that is stored in it.
+    ///
+    /// Without this, `pruned` or `recreated_on` for such a kind makes the manager fail with
+    /// [`SetupError::DestroysData`].
     pub fn destroying_data(mut self) -> Self {
         self.policy.destroys_data = true;
         self
     }
 
-    /// If the server refuses to change this field in place, the child is deleted and created again. The field is a path
-    /// with dots, such as `roleRef` or `spec.selector`. A dry run comes first, so the old child stays if the new one
-    /// would be rejected.
+    /// Deletes and recreates a child if the API server rejects an update because `field` is immutable. Without this,
+    /// the rejection fails the reconcile.
+    ///
+    /// `field` is a dotted path, such as `roleRef` or `spec.selector`. Call this once for each such field: a child is
+    /// recreated only if every field that the server rejects was declared. The new child is checked with a dry run
+    /// first, so the old one stays if the new one would be rejected.
     pub fn recreated_on(mut self, field: &'static str) -> Self {
         self.policy.recreated_on.push(field);
         self
     }
 
-    /// This field is set when the child is created, and then left to others, as `spec.replicas` is to an autoscaler.
-    /// The field is a path with dots, which cannot lead into a list.
+    /// Sets `field` only when a child is created, and afterwards keeps whatever value is stored. Use it for
+    /// `spec.replicas` under an autoscaler, for example.
+    ///
+    /// `field` is a dotted path, which cannot lead into a list. Call this once for each such field.
     pub fn initial(mut self, field: &'static str) -> Self {
         self.policy.initial.push(field);
         self
     }
 
-    /// An object that has a child's name and no controller becomes the child, and is then deleted with its owner.
-    /// Whoever may create an owner can thereby take over any such object, so use this only if you trust them all.
+    /// Allows `apply` and `apply_all` to adopt an existing object that has a child's name and no controller. Without
+    /// this, they return [`NameTaken`].
+    ///
+    /// An adopted object is overwritten, and is deleted with its owner. Anyone who may create an owner can thereby take
+    /// over any such object, so use this only if you trust them all.
     pub fn adopting(mut self) -> Self {
         self.policy.adopts = true;
         self
@@ -140,12 +157,15 @@ impl<K> fmt::Debug for Children<K> {
     }
 }
 
-/// An object that the owner does not control has the name of one of its children. That object was left alone.
+/// The error when a child's name is taken by an object that the owner does not control. That object is not changed.
+///
+/// The `Ready` condition gets the reason `NameTaken`, and the owner is reconciled again when the object changes or is
+/// deleted.
 #[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
 #[error("{} {key} exists, and belongs to someone else", kind.kind())]
 #[non_exhaustive]
 pub struct NameTaken {
-    /// The object's kind.
+    /// The kind of the existing object.
     pub kind: Kind,
     /// Its namespace and name.
     pub key: ObjectKey,

@@ -24,14 +24,11 @@ pub(in crate::controller) fn owner_uid<K: Object>(child: &K) -> Vec<String> {
 }
 
 impl<Q: Key> Context<Q> {
-    /// [Applies](Self::apply) each of `children`, and deletes every other object of that kind which `owner` controls.
-    /// The kind must be declared as [pruned](super::Children::pruned). An `Option` is a set too, which suits a child
-    /// that the spec can turn off.
+    /// [Applies](Self::apply) each of `children`, and deletes every other object of that kind which `owner` controls,
+    /// except those from [`create_once`](Self::create_once). Returns the stored children, in the order given.
     ///
-    /// This is the only call that prunes, so a reconcile that returns before it deletes nothing. If one of the writes
-    /// fails, the others and the deletions still happen: a member who was removed loses their RoleBinding even while
-    /// that of a new member is rejected. Before a deletion, the server confirms that the owner's spec is still the one
-    /// that was given here.
+    /// The kind must be declared as [`pruned`](super::Children::pruned). `children` is the complete set, so an empty
+    /// one deletes them all. An `Option` works too, which suits a child that the spec can turn off:
     ///
     /// ```
     /// use k8s_openapi::api::{apps::v1::Deployment, policy::v1::PodDisruptionBudget};
@@ -43,9 +40,21 @@ impl<Q: Key> Context<Q> {
     /// }
     /// ```
     ///
+    /// No other call prunes, so a reconcile that returns before this one deletes nothing. Before each deletion, the
+    /// owner is read from the API server to confirm that its spec has not changed since it was cached.
+    ///
+    /// If one write fails, the other writes and the deletions still happen. For example, a removed team member loses
+    /// their RoleBinding even while a new member's is rejected.
+    ///
     /// # Errors
-    /// The first error of any child. Nothing is written or deleted if two children have one name, or if this reconcile
-    /// has already given a set of the kind.
+    /// If a write or a deletion fails, one of the errors is returned: the first that belongs in the status, or else the
+    /// first.
+    ///
+    /// Nothing is written or deleted in these cases:
+    ///
+    /// - The kind is not declared as pruned, or this reconcile has already called `apply_all` for it.
+    /// - Two children have the same namespace and name.
+    /// - A child has a name, namespace or labels that `apply` does not accept.
     pub async fn apply_all<K: Typed + Serialize>(
         &self,
         owner: &impl Typed,

@@ -27,49 +27,92 @@ const REPORT_TIME: Duration = Duration::from_secs(60);
 const RECONCILE_FAILED: &str = "ReconcileFailed";
 const CLEANUP_FAILED: &str = "CleanupFailed";
 
-/// A custom resource that has a status. `#[derive(CustomResource)]` with `status = "…"` makes one, so it needs no
-/// implementing.
+/// A custom resource that has a status. You never implement this trait: every type from `#[derive(CustomResource)]`
+/// with `status = "…"` has it.
 pub trait WithStatus: Typed + CustomResourceExt + HasStatus<Status: Serialize + DeserializeOwned> {}
 
 impl<K: Typed + CustomResourceExt + HasStatus<Status: Serialize + DeserializeOwned>> WithStatus for K {}
 
-/// The part that you write of a controller for your own custom resource. Pass it to [`Controller::reconcile_object`].
+/// A reconciler for your own custom resource. Pass it to [`Controller::reconcile_object`].
 ///
-/// | `reconcile` ends with | The condition `Ready` | Then |
+/// The framework reads the object from the cache, manages its finalizer, and writes the result to its status. The
+/// [module's documentation](crate::controller) has a complete program.
+///
+/// | `reconcile` ends with | The `Ready` condition | What happens next |
 /// |---|---|---|
-/// | An [`Outcome`] | As the outcome says | Nothing until the next event, unless it asks for a requeue |
-/// | An error, a panic or the timeout | False, with the error as its message | A retry with backoff |
-/// | [`Error::terminal`] | False, and `Stalled` is true | No retry |
-/// | A lost race, or a write that failed briefly | As it was, with the old `observedGeneration` | A retry with backoff |
+/// | An [`Outcome`] | Is set as the outcome says | Nothing until the next event, unless the outcome asks for a requeue |
+/// | An error, a panic or the timeout | Is false, with the error as its message | A retry with backoff |
+/// | [`Error::terminal`] | Is false, and `Stalled` is true | Nothing until the next event |
+/// | A conflict, or a failed write that is not yet [reportable](crate::write::Failure::is_reportable) | Is unchanged, as is `observedGeneration` | A retry with backoff |
 ///
-/// An error's text is shown to all who may read the object, so put no secret into it.
+/// Everyone who may read the object can see an error's text in its status, so keep secrets out of errors.
+///
+/// A reconciler that creates something outside the cluster needs a finalizer:
+///
+/// ```
+/// # use k8s_openapi::api::core::v1::Namespace as Bucket;
+/// # async fn create_if_missing(_: &str) -> std::io::Result<()> { Ok(()) }
+/// # async fn delete_if_present(_: &str) -> std::io::Result<()> { Ok(()) }
+/// use trimtab::prelude::*;
+///
+/// struct Buckets;
+///
+/// impl ObjectReconciler<Bucket> for Buckets {
+///     const FINALIZER: Option<Finalizer> = Some(Finalizer::new("example.com/bucket"));
+///
+///     async fn reconcile(&self, bucket: &Bucket, _: &Context) -> Result<Outcome, Error> {
+///         create_if_missing(bucket.name()).await?;
+///         Ok(Outcome::ready())
+///     }
+///
+///     async fn cleanup(&self, bucket: &Bucket, _: &Context) -> Result<Action, Error> {
+///         delete_if_present(bucket.name()).await?;
+///         Ok(Action::done())
+///     }
+/// }
+/// ```
 pub trait ObjectReconciler<K>: Send + Sync + 'static {
-    /// The finalizer that keeps an object until [`cleanup`](Self::cleanup) has succeeded. It is stored before the first
-    /// call of `reconcile`.
+    /// The finalizer that keeps a deleted object until [`cleanup`](Self::cleanup) has succeeded. It is added to the
+    /// object before the first call of `reconcile`.
     ///
-    /// With `None`, `cleanup` is never called. That is right if you only make children, which the garbage collector
-    /// deletes.
+    /// With `None`, `cleanup` is never called. Use `None` if you only create children, because the garbage collector
+    /// deletes those. If you change from `Some` to `None`, existing objects keep the old finalizer, and you must remove
+    /// it yourself.
     const FINALIZER: Option<Finalizer>;
 
-    /// Makes the world match `object`. It is not called for an object that is being deleted.
+    /// Brings the cluster, or an external system, to the state that `object` asks for.
+    ///
+    /// It is called at startup, when the object's spec, labels or annotations change, and when another of the
+    /// controller's sources queues it. It is not called for an object that is being deleted. Nor is it called for one
+    /// that cannot be decoded as a `K`: that object gets the decoding error in its status, with the reason `Invalid`.
     fn reconcile(&self, object: &K, ctx: &Context) -> impl Future<Output = Result<Outcome, Error>> + Send;
 
-    /// Removes what `reconcile` has made outside the cluster. It may be called more than once, and for an object that
-    /// was never reconciled.
+    /// Removes what `reconcile` created outside the cluster. It is called while the object is being deleted and still
+    /// has [`FINALIZER`](Self::FINALIZER). The default does nothing.
     ///
-    /// [`Action::done`] lets the object go. [`Action::requeue_after`] keeps it, for a removal that takes time. An error
-    /// keeps it too, and shows in the status with the reason `CleanupFailed`.
+    /// It may be called more than once, and for an object that was never reconciled successfully. So treat "not found"
+    /// as success.
+    ///
+    /// - [`Action::done`] removes the finalizer, which lets the deletion finish.
+    /// - [`Action::requeue_after`] keeps the finalizer and calls `cleanup` again later. Use it for a slow removal.
+    /// - An error keeps the finalizer, and appears in the status, by default with the reason `CleanupFailed`.
     fn cleanup(&self, _object: &K, _ctx: &Context) -> impl Future<Output = Result<Action, Error>> + Send {
         async { Ok(Action::done()) }
     }
 }
 
 impl Controller {
-    /// Finishes the description with a reconciler that is handed each object of the controller's own kind.
+    /// Finishes the controller with an [`ObjectReconciler`], which is given each object of the kind that was passed to
+    /// [`Controller::new`].
     ///
-    /// The status must have the fields of [`Status`]. Its `observedGeneration` and its conditions `Ready`, `Reconciling`
-    /// and `Stalled` are kept for you, and writing them causes no further reconcile. For a kind whose status is not
-    /// yours to write, such as a Deployment, use [`reconcile`](Self::reconcile).
+    /// The framework writes `observedGeneration` and the conditions `Ready`, `Reconciling` and `Stalled`, and those
+    /// writes cause no further reconcile. It also adds the permissions for the status and the finalizer, counts the
+    /// objects in the metric `trimtab_resources`, and gives the kind's CRD to the
+    /// [`Operator`](crate::manager::Operator).
+    ///
+    /// The kind's status must be a [`Status`], or include one with `#[serde(flatten)]`, and must have no required
+    /// field. Otherwise the manager fails with [`SetupError::Status`]. For a kind whose status another controller
+    /// writes, such as a Deployment, use [`reconcile`](Self::reconcile).
     pub fn reconcile_object<K: WithStatus, R: ObjectReconciler<K>>(mut self, reconciler: R) -> Built {
         let (name, kind, crd) = (self.name.clone(), K::api_kind(), K::crd());
         if let Some(problem) = report::schema_problem(&crd) {

@@ -10,7 +10,8 @@ use crate::{
     controller::Action,
 };
 
-/// How an object stands after a reconcile that did not fail. It becomes the object's status.
+/// The result of an [`ObjectReconciler`](super::ObjectReconciler)'s reconcile that did not fail. The framework writes
+/// it to the object's status.
 ///
 /// ```
 /// use trimtab::prelude::*;
@@ -30,44 +31,59 @@ pub struct Outcome {
 }
 
 impl Outcome {
-    /// All is as the spec asks. `Ready` is true, with the reason `InSync`.
+    /// Reports that everything matches the spec. `Ready` is true, with the reason `InSync`.
     pub fn ready() -> Self {
         Self { is_ready: true, ..Self::not_ready("InSync", "") }
     }
 
-    /// Work is under way, and nothing has gone wrong. `Ready` is false, with the reason `Progressing`.
+    /// Reports that work is under way and nothing has gone wrong, as during a rollout. `Ready` is false with the reason
+    /// `Progressing`, and `Reconciling` is true.
+    ///
+    /// This schedules no further reconcile. A child's change queues its owner anyway, but if you wait for something
+    /// that is not watched, add [`requeue_after`](Self::requeue_after).
     pub fn progressing(message: impl Into<String>) -> Self {
         Self::not_ready(PROGRESSING, message)
     }
 
-    /// [`ready`](Self::ready), or else [`progressing`](Self::progressing) with this message.
+    /// Returns [`ready`](Self::ready) if `is_ready` is true, and else [`progressing`](Self::progressing) with the
+    /// message `otherwise`.
     pub fn ready_if(is_ready: bool, otherwise: impl Into<String>) -> Self {
         if is_ready { Self::ready() } else { Self::progressing(otherwise) }
     }
 
-    /// Something is in the way that a retry cannot fix but an event will tell of, such as a missing ConfigMap that you
-    /// [follow](crate::controller::Context::follow). `Ready` is false, and the object gets a Warning event. The reason
-    /// is one CamelCase word.
+    /// Reports a problem that a retry cannot fix, but whose fix will cause an event. An example is a missing ConfigMap
+    /// that you [follow](crate::controller::Context::follow).
+    ///
+    /// `Ready` is false with this reason, which should be one CamelCase word, and the object gets a Warning event. The
+    /// reconcile counts as successful and is not retried. The reasons `Progressing`, `Invalid` and `Paused` have
+    /// special meanings: see [`Health::of`](crate::status::Health::of).
     pub fn not_ready(reason: &'static str, message: impl Into<String>) -> Self {
         let message = message.into();
         Self { is_ready: false, reason, message, conditions: Vec::new(), fields: None, next: Action::done() }
     }
 
-    /// Sets the status's own fields, from your status type or from JSON. A field that is left out is removed. Without
-    /// this call, and after an error, the stored fields stay as they are.
+    /// Sets your own fields of the status, from your status type or from JSON. A field that `fields` leaves out is
+    /// removed. If you do not call this, or the reconcile fails, the stored fields are unchanged.
     ///
-    /// `observedGeneration` and `conditions` are kept for you, and are ignored here.
+    /// `observedGeneration` and `conditions` are ignored here, because the framework sets them. If `fields` does not
+    /// fit the kind's status type, the reconcile fails.
+    ///
+    /// # Panics
+    /// If `fields` cannot be serialised as JSON.
     pub fn status(self, fields: impl Serialize) -> Self {
         Self { fields: Some(json!(fields)), ..self }
     }
 
-    /// Sets a further condition. It stays as it is until an outcome sets it again.
+    /// Sets an additional condition, such as `BackupsCurrent`. Its `observedGeneration` and `lastTransitionTime` are
+    /// filled in for you.
+    ///
+    /// A later outcome that does not mention the condition leaves it as it is. To clear it, set it to false.
     pub fn condition(mut self, condition: Wanted) -> Self {
         self.conditions.push(condition);
         self
     }
 
-    /// Reconciles the object again after this long, or sooner if an event comes.
+    /// Reconciles the object again after `delay`, or sooner if an event arrives. See [`Action::requeue_after`].
     pub fn requeue_after(self, delay: Duration) -> Self {
         Self { next: Action::requeue_after(delay), ..self }
     }
