@@ -5,30 +5,43 @@ use serde_json::json;
 
 use crate::condition::{self, Condition, Wanted};
 
-/// The `observedGeneration` of a resource that no controller has looked at.
+/// The `observedGeneration` of a resource that no controller has reconciled yet. See [`with_unobserved_default`].
 pub const NOT_OBSERVED: i64 = -1;
 
 const RECONCILING: &str = "Reconciling";
 const STALLED: &str = "Stalled";
 
-/// How a resource stands. It decides the conditions `Reconciling` and `Stalled`, and the type of an event.
+/// A summary of a resource's `Ready` condition.
+///
+/// It decides the conditions `Reconciling` and `Stalled`, which tools that follow kstatus read, such as Flux. Each of
+/// the two is present only while it is true. It also decides which event is recorded when the reason of `Ready`
+/// changes.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 #[non_exhaustive]
 pub enum Health {
-    /// All is as the spec asks.
+    /// Everything matches the spec. The event is Normal.
     Ready,
-    /// Work is under way, and nothing has gone wrong. `Reconciling` is true.
+    /// Work is under way, and nothing has gone wrong. `Reconciling` is true, and no event is recorded.
     Progressing,
-    /// Something is wrong that a retry or a change elsewhere can fix. `Reconciling` is true.
+    /// Something is wrong that a retry or a change elsewhere can fix. `Reconciling` is true, and the event is a
+    /// Warning.
     Failing,
-    /// Only an edit of the resource can help. `Stalled` is true.
+    /// Only an edit of the resource can help. `Stalled` is true, and the event is a Warning.
     Stalled,
-    /// Its user has asked that nothing be done.
+    /// The user has paused the resource. The event is Normal.
     Paused,
 }
 
 impl Health {
-    /// What a `Ready` condition says, by its status and the reasons that [`condition`] names.
+    /// Derives the health from a `Ready` condition. The first row that matches applies:
+    ///
+    /// | The condition has | Health |
+    /// |---|---|
+    /// | The reason [`condition::PAUSED`] | `Paused` |
+    /// | The status `True` | `Ready` |
+    /// | The reason [`condition::PROGRESSING`] | `Progressing` |
+    /// | The reason [`condition::INVALID`] | `Stalled` |
+    /// | Anything else | `Failing` |
     pub fn of(ready: &Condition) -> Self {
         match ready.reason.as_str() {
             condition::PAUSED => Self::Paused,
@@ -53,9 +66,11 @@ impl Health {
     }
 }
 
-/// Makes the server show `status.observedGeneration` as [`NOT_OBSERVED`] until a controller sets it.
+/// Returns `crd` with [`NOT_OBSERVED`] as the default of `status.observedGeneration`. A version whose status lacks that
+/// field is left unchanged.
 ///
-/// Without that, Flux takes a resource that has no status yet for healthy, even if no controller runs.
+/// Without the default, Flux treats a resource that has no status yet as healthy, even if no controller is running.
+/// [`reconcile_object`](crate::controller::Controller::reconcile_object) applies this to its kind's CRD for you.
 #[must_use]
 pub fn with_unobserved_default(mut crd: CustomResourceDefinition) -> CustomResourceDefinition {
     let schemas =

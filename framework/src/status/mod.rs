@@ -1,5 +1,8 @@
 //! Writes statuses that stay small, change seldom, and that Flux and Argo CD read correctly.
 //!
+//! An [`ObjectReconciler`](crate::controller::ObjectReconciler) has its status written for it, and needs only the type
+//! [`Status`]. Any other reconciler calls [`Context::status`](crate::controller::Context::status):
+//!
 //! ```
 //! use jiff::Timestamp;
 //! use k8s_openapi::api::policy::v1::PodDisruptionBudget as Backup;
@@ -15,14 +18,14 @@
 //! }
 //! ```
 //!
-//! That call:
-//! - sends nothing if the stored status says the same;
-//! - writes at most once a second, and queues the key for the time at which a status that has to wait is due;
-//! - reads the object and tries again after a lost race, unless its spec has changed;
+//! Either way, the write:
+//! - is skipped if the stored status is already the same;
+//! - happens at most once a second for each object. If it has to wait, the key is queued for when it is due;
+//! - is retried on the latest object after a conflict, unless the spec has changed;
 //! - keeps every stored condition that the new status does not change, so other writers' conditions stay;
-//! - cuts a condition's message at 2 KiB, and each list at 128 KiB;
-//! - sets the conditions `Reconciling` and `Stalled` from the [`Health`] that `Ready` shows;
-//! - records an event when `Ready` changes its reason.
+//! - truncates a condition's message at 2 KiB, and drops the items beyond 128 KiB of each top-level list;
+//! - sets the conditions `Reconciling` and `Stalled` from the `Ready` condition, as [`Health`] describes;
+//! - records an event when the reason of `Ready` changes, unless the resource is only progressing.
 
 mod health;
 mod merge;
@@ -50,9 +53,10 @@ pub struct Status {
     pub conditions: Vec<Condition>,
 }
 
-/// The smallest few of any number of items, sorted and distinct.
+/// Keeps the smallest few of any number of items, sorted and without duplicates. Use it for a bounded list in a status,
+/// such as the first 10 namespaces that failed.
 ///
-/// The result does not depend on the order in which items come, so an unchanged cluster gives an unchanged status.
+/// The result does not depend on the order in which items are added, so an unchanged cluster gives an unchanged status.
 #[derive(Clone, Debug)]
 pub struct Sample<T> {
     limit: usize,
@@ -60,12 +64,13 @@ pub struct Sample<T> {
 }
 
 impl<T: Ord> Sample<T> {
-    /// A sample of at most `limit` items.
+    /// Creates an empty sample that keeps at most `limit` items.
     pub fn new(limit: usize) -> Self {
         Self { limit, sorted: Vec::new() }
     }
 
-    /// Offers an item.
+    /// Adds `item`, unless an equal one is already there. If the sample then exceeds its limit, the largest item is
+    /// dropped.
     pub fn push(&mut self, item: T) {
         if let Err(place) = self.sorted.binary_search(&item) {
             self.sorted.insert(place, item);
@@ -73,7 +78,7 @@ impl<T: Ord> Sample<T> {
         }
     }
 
-    /// The items kept, smallest first.
+    /// Returns the items that were kept, smallest first.
     pub fn into_vec(self) -> Vec<T> {
         self.sorted
     }
@@ -85,9 +90,10 @@ impl<T: Ord> Extend<T> for Sample<T> {
     }
 }
 
-/// Makes `message` one line of at most `limit` bytes, cut between characters and ending in `...` if it was longer.
+/// Shortens `message` to one line of at most `limit` bytes, for use in a status.
 ///
-/// Bytes are counted as the API server stores them, in JSON, where `"` takes two and `<` takes six.
+/// Control characters, such as newlines, become spaces. A message that is too long is cut between two characters and
+/// ends in `...`. Bytes are counted as the API server stores them, in JSON, where `"` takes two and `<` takes six.
 pub fn clip(message: &str, limit: usize) -> String {
     let stored_size = |c: char| match c {
         '"' | '\\' => 2,

@@ -35,7 +35,8 @@ pub(crate) struct LastWrite {
     rejection: Option<Error>,
 }
 
-/// A status that is about to be written. [`Context::status`](crate::controller::Context::status) makes one.
+/// A status write that has not been sent yet. Get one from [`Context::status`](crate::controller::Context::status), set
+/// any options, and call [`write`](Self::write).
 #[must_use = "nothing is written until `write` is called"]
 pub struct StatusUpdate<'a, K> {
     pub(crate) side: &'a WriteSide,
@@ -57,16 +58,17 @@ pub(crate) struct Options {
     warning_reason: Option<&'static str>,
 }
 
-/// What became of a [`StatusUpdate`].
+/// The result of [`StatusUpdate::write`].
 #[derive(Debug)]
 pub enum Written<K> {
-    /// It was written, and this is the object now.
+    /// The status was written. This is the updated object.
     Now(Arc<K>),
-    /// The stored status says the same already.
+    /// The stored status was already the same, so nothing changed.
     Unchanged,
-    /// The last write was a moment ago. The key has been queued for the time at which the next is allowed.
+    /// Nothing was written, because the previous write was too recent. The key has been queued for the time at which
+    /// the next write is allowed.
     Later,
-    /// The object is gone, has a newer spec, or cannot be decoded. Do no more work on the cached one.
+    /// The object is gone, has a newer spec, or cannot be decoded. Do no more work on the cached object.
     Obsolete,
 }
 
@@ -91,7 +93,10 @@ impl Object for StoredStatus {
 }
 
 impl<K: Object> StatusUpdate<'_, K> {
-    /// Skips the wait of a second after the last write, as for an identifier that a restart must not lose.
+    /// With `true`, skips the wait of one second after the previous write. Use it for a value that a restart must not
+    /// lose, such as the ID of a cloud resource that was just created. Default: `false`.
+    ///
+    /// An urgent write still waits if the previous one was rejected, or if another writer keeps undoing it.
     pub fn urgent(mut self, is_urgent: bool) -> Self {
         self.options.is_urgent = is_urgent;
         self
@@ -103,22 +108,29 @@ impl<K: Object> StatusUpdate<'_, K> {
         self
     }
 
-    /// Says how the resource stands, if the reasons of its `Ready` condition are not those that [`Health::of`] knows.
+    /// Sets the resource's [`Health`]. Default: [`Health::of`] its `Ready` condition.
+    ///
+    /// Use it if you have reasons of your own that mean, for example, stalled or progressing.
     pub fn health(mut self, health: Health) -> Self {
         self.options.health = Some(health);
         self
     }
 
-    /// Records only Warning events, and gives them this reason in place of that of the `Ready` condition.
+    /// Records only Warning events for this write, and gives them `reason`. By default Normal events are recorded too,
+    /// and each event has the reason of the `Ready` condition.
     pub fn warn_as(mut self, reason: &'static str) -> Self {
         self.options.warning_reason = Some(reason);
         self
     }
 
-    /// Writes the status, if it differs and its turn has come.
+    /// Writes the status if it differs from the stored one and the previous write is long enough ago. [`Written`] says
+    /// which case applied.
+    ///
+    /// It needs `patch` on the `status` subresource, and `get` on the resource to retry after a conflict.
     ///
     /// # Errors
-    /// If the write fails. After a lost race it is sent again, which needs the `get` permission for the resource.
+    /// If a request fails. After a rejection, the same status is retried with a delay that doubles up to 64 s. Until
+    /// that delay has passed, this sends nothing and returns the rejection again.
     pub async fn write(self) -> Result<Written<K>, Error> {
         let status = self.merged_with(&self.known);
         if merge_patch(&self.known, &status).is_none() {

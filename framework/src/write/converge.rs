@@ -21,7 +21,8 @@ const ANOTHER_WRITE: Duration = Duration::from_secs(1);
 /// How long a failure is remembered after its backoff has ended, so that the next one counts on.
 const MEMORY: Duration = Duration::from_secs(600);
 
-/// The work of making one object right. [`Context::converge`](crate::controller::Context::converge) starts it.
+/// Brings one object to its desired state. Get one from [`Context::converge`](crate::controller::Context::converge),
+/// and call [`run`](Self::run).
 #[must_use = "nothing is written until `run` is called"]
 pub struct Converge<'a, K> {
     side: &'a WriteSide,
@@ -31,13 +32,13 @@ pub struct Converge<'a, K> {
     backoff: fn(u32) -> Duration,
 }
 
-/// An object that its plan has nothing more to ask of.
+/// The result of a successful [`Converge::run`].
 #[derive(Debug)]
 #[non_exhaustive]
 pub struct Converged<K> {
-    /// Its latest known state, or `None` if it does not exist.
+    /// The object's latest known state, or `None` if it does not exist or has just been deleted.
     pub object: Option<Arc<K>>,
-    /// Whether that took a write.
+    /// Whether a write was needed to reach that state.
     pub wrote: bool,
 }
 
@@ -56,25 +57,36 @@ impl<'a, K: Object> Converge<'a, K> {
         Self { side, api, key, inputs: hash_of(inputs), backoff: |attempts| BACKOFF.delay(attempts - 1) }
     }
 
-    /// Sets how long a write waits after it was rejected or altered, from the number of attempts so far.
-    /// Default: 100 ms, doubling up to 30 s. Other failures always wait for the default.
+    /// Sets the delay before a rejected or altered write is sent again. `backoff` is given the number of failed
+    /// attempts so far, starting at 1.
+    ///
+    /// Default: 100 ms, doubling up to 30 s. Transient failures, such as timeouts, always use the default.
     pub fn backoff(self, backoff: fn(u32) -> Duration) -> Self {
         Self { backoff, ..self }
     }
 
-    /// How the repair throttle stands for a part that writes name with [`Write::throttled_as`].
+    /// Returns the state of the repair throttle for `part`, a value that writes pass to [`Write::throttled_as`].
+    /// Returns `None` if that part is not contested.
     pub fn contested(&self, part: impl Hash) -> Option<Contested> {
         self.side.throttle.contested(self.memory_key(hash_of(part)))
     }
 
     /// Calls `plan` with `cached`, and sends the write that it returns, if any.
     ///
-    /// `plan` is given the object, or `None` if that does not exist, and must have no effect on the cluster. It is called
-    /// again with the server's state after a lost race, and with the reply after any write but a delete. Its last
-    /// call therefore saw the latest state that is known.
+    /// `plan` is given the object, or `None` if that does not exist. It must not write to the cluster itself, because
+    /// it can be called several times: again with the API server's state after a conflict, and again with the response
+    /// after any write except a delete. That last call only checks that the write was stored as sent, and causes no
+    /// second write.
     ///
     /// # Errors
-    /// If the write fails or has to wait, or if the object is contested.
+    /// A [`Failure`], whose [`fault`](Failure::fault) is one of these:
+    ///
+    /// - [`Fault::Request`] if a request failed.
+    /// - [`Fault::Altered`] if the server stored something other than what was sent.
+    /// - [`Fault::Contested`] if another writer keeps changing the object, even if this write succeeded.
+    /// - [`Fault::OutdatedCache`] if the server did not confirm one of the write's premises.
+    ///
+    /// While a failed write waits for its backoff, `run` sends nothing and returns the earlier failure again.
     pub async fn run(
         &self,
         cached: Option<Arc<K>>,
@@ -102,10 +114,11 @@ impl<'a, K: Object> Converge<'a, K> {
         self.already_right().map(|()| Converged { object, wrote: planned.is_some() })
     }
 
-    /// Takes the place of [`run`](Self::run) if you know without a plan that the object needs no write.
+    /// Reports that the object needs no write. Call it instead of [`run`](Self::run) if you know that without a plan.
+    /// It clears the backoff of any earlier failed write.
     ///
     /// # Errors
-    /// If the object is contested.
+    /// [`Fault::Contested`] if the object is still contested.
     pub fn already_right(&self) -> Result<(), Failure> {
         self.side.failures.remove(self.memory_key(self.inputs));
         match self.side.throttle.contested(self.memory_key(self.inputs)) {

@@ -8,10 +8,11 @@ use crate::client::{self, Class};
 /// A failure that usually passes by itself belongs in a status once it has happened this often in a row.
 const PATIENCE: u32 = 3;
 
-/// Why [`Converge::run`](super::Converge::run) did not leave its object right, or cannot keep it so.
+/// The error of [`Converge::run`](super::Converge::run): the object is not in its desired state, or will not stay in
+/// it.
 ///
-/// Return it from the reconcile with `?`, and the key is retried at the right time. If it
-/// [is reportable](Self::is_reportable), put it into the status first.
+/// Return it from the reconcile with `?`, and the key is retried at the right time. If you write the status yourself,
+/// first put the failure there if it [is reportable](Self::is_reportable).
 #[derive(Clone, Debug)]
 pub struct Failure {
     pub(super) fault: Fault,
@@ -23,58 +24,66 @@ pub struct Failure {
     pub(super) is_fresh: bool,
 }
 
-/// What went wrong with a write.
+/// The cause of a [`Failure`].
 #[derive(Clone, Debug)]
 #[non_exhaustive]
 pub enum Fault {
-    /// A request failed. Its [class](client::Error::class) says how.
+    /// A request failed. The error's [class](client::Error::class) says in what way.
     Request(client::Error),
-    /// The server stored something other than was sent, as a mutating webhook makes it do.
+    /// The server stored something other than what was sent, usually because of a mutating webhook.
     Altered,
-    /// Another party keeps undoing the write. The object may be right at this moment, but will not stay so.
+    /// Another writer keeps undoing the write, so the [repair throttle](super::Contested) applies. The object may be
+    /// correct at this moment, but is unlikely to stay so.
     Contested,
-    /// The server does not confirm one of the write's [premises](super::Premise), so nothing was sent.
+    /// The server did not confirm one of the write's [premises](super::Premise), so nothing was sent.
     OutdatedCache,
 }
 
 impl Failure {
-    /// What went wrong.
+    /// Returns the cause of the failure.
     pub fn fault(&self) -> &Fault {
         &self.fault
     }
 
-    /// The class of the request's error, if a request failed.
+    /// Returns the class of the error for a [`Fault::Request`], and `None` for any other fault.
     pub fn class(&self) -> Option<Class> {
         if let Fault::Request(error) = &self.fault { Some(error.class()) } else { None }
     }
 
-    /// Whether the write is at fault, rather than the moment: it was rejected or altered, and will be again.
+    /// Returns whether the same write is expected to fail again. That is true if the server rejected or altered it, and
+    /// false for a transient failure such as a timeout.
     pub fn is_lasting(&self) -> bool {
         matches!(self.fault, Fault::Altered) || self.class() == Some(Class::Rejected)
     }
 
-    /// Whether it belongs in the status. A lost race, a timeout, a 429 or a 5xx does only when it has happened three
-    /// times in a row, so that a short outage does not cost every resource two status writes.
+    /// Returns whether the failure should be shown in the resource's status.
+    ///
+    /// A [lasting](Self::is_lasting) failure and a contested object are reportable at once. A conflict, a timeout, a
+    /// 429 or a 5xx is reportable only from the third time in a row, so that a short outage does not cost every
+    /// resource two status writes. [`Fault::OutdatedCache`] never is.
     pub fn is_reportable(&self) -> bool {
         self.is_lasting() || matches!(self.fault, Fault::Contested) || self.attempts >= PATIENCE
     }
 
-    /// How often in a row this write has failed.
+    /// Returns how many times in a row this write has failed. It is 0 for a contested object, an outdated cache, or a
+    /// replica that is not the leader.
     pub fn attempts(&self) -> u32 {
         self.attempts
     }
 
-    /// Whether the write has just failed. If not, this repeats an earlier failure whose backoff has not ended.
+    /// Returns whether the write failed in this very call. It is false if this repeats an earlier failure whose backoff
+    /// has not ended, and for a contested object or an outdated cache.
     pub fn is_fresh(&self) -> bool {
         self.is_fresh
     }
 
-    /// How long until it is worth converging the object again, if that is known.
+    /// Returns how long to wait before converging the object again. It is `None` for an outdated cache, and on a
+    /// replica that is not the leader.
     pub fn retry_in(&self) -> Option<Duration> {
         self.wait
     }
 
-    /// The cause alone, without the object's name. For a rejection, that is the server's own message.
+    /// Returns the error's message without the object's name. For a rejection, that is the API server's own message.
     pub fn detail(&self) -> String {
         match &self.fault {
             Fault::Request(error) => error.status().map_or_else(|| error.to_string(), |status| status.message.clone()),

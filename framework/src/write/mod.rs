@@ -1,7 +1,11 @@
-//! Makes objects right without ever getting into a write loop.
+//! Writes any object, with conflict retries, backoff and protection against write loops.
 //!
-//! You write a *plan*: a function from an object's present state to the [`Write`] that it needs, if any.
-//! [`Context::converge`](crate::controller::Context::converge) does the rest.
+//! For the children of an owner, [`Context::apply`](crate::controller::Context::apply) is simpler. Use this module for
+//! other objects, or when you need to choose the request yourself.
+//!
+//! You write a *plan*: a function that takes the object's current state and returns the [`Write`] that it needs, or
+//! `None` if it needs none. [`Context::converge`](crate::controller::Context::converge) calls the plan and sends the
+//! write.
 //!
 //! ```
 //! use std::sync::Arc;
@@ -26,13 +30,13 @@
 //! }
 //! ```
 //!
-//! | When | Then |
+//! | Case | What happens |
 //! |---|---|
-//! | The write succeeds. | It is logged with the keys that changed, and never with their values. |
-//! | The object changed, appeared or went since it was cached. | It is read from the server and planned again. |
-//! | The write fails. | The same write is not sent again before its backoff ends, whatever events arrive. |
-//! | A mutating webhook changes what was sent. | Planning on the reply shows that, and it counts as a failed write. |
-//! | Another party keeps undoing the write. | After more than 20 writes in a row, the object is written once in 5 seconds. |
+//! | The write succeeds. | It is logged with the names of the changed fields, and never with their values. |
+//! | The object was changed, created or deleted since it was cached. | It is read from the API server, and the plan is called again, up to 5 times. |
+//! | The write fails. | The same write is not sent again until its backoff ends, whatever events arrive. |
+//! | A mutating webhook changes what was sent. | The plan asks for the change again when it sees the response. That counts as a failed write. |
+//! | Another writer keeps undoing the write. | The [repair throttle](Contested) slows the writes. |
 //!
 //! In the last three cases the result is a [`Failure`], so that the resource is not reported as ready.
 

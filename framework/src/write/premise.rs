@@ -5,7 +5,11 @@ use kube_core::ObjectMeta;
 use crate::client::{Client, Error};
 use crate::object::{Kind, Metadata, Object, ObjectKey, Stamp};
 
-/// What a cache says of another object, and a write rests on. See [`Write::provided`](super::Write::provided).
+/// A precondition of a write: a fact about another object, which the API server must confirm before the write is sent.
+/// Pass it to [`Write::provided`](super::Write::provided).
+///
+/// For example, a controller deletes a copy because the cache says that its source is gone. With a premise that the
+/// source does not exist, a cache that is behind cannot cause a wrong deletion.
 #[derive(Clone, Debug)]
 pub struct Premise {
     kind: Kind,
@@ -23,24 +27,29 @@ enum Expected {
 }
 
 impl Premise {
-    /// The object is exactly as `cached`, or with `None` does not exist.
+    /// Requires that the object at `key` is still the same version as `cached`. If `cached` is `None`, requires that
+    /// the object does not exist.
     pub fn unchanged(kind: Kind, key: ObjectKey, cached: Option<&impl Object>) -> Self {
         let expected = cached.map_or(Expected::Absent, |cached| Expected::State(cached.metadata().clone().into()));
         Self { kind, key, expected, name: None }
     }
 
-    /// The object still has the spec of `cached`. Its status and metadata may have changed.
+    /// Requires that the object still has the UID and generation of `cached`. Its status and metadata may have changed.
+    ///
+    /// For a kind without a generation, such as ConfigMap, this notices no edit. Use [`unchanged`](Self::unchanged) for
+    /// those.
     pub fn same_spec(kind: Kind, cached: &impl Object) -> Self {
         let expected = Expected::Spec { uid: cached.uid().into(), generation: cached.generation() };
         Self { kind, key: cached.key(), expected, name: None }
     }
 
-    /// The object with this UID exists, and its deletion has not begun.
+    /// Requires that the object at `key` exists, has this UID, and is not being deleted.
     pub fn alive(kind: Kind, key: ObjectKey, uid: &str) -> Self {
         Self { kind, key, expected: Expected::Alive { uid: uid.into() }, name: None }
     }
 
-    /// Says what the object is to the write, such as "the source", for the error if it cannot be read.
+    /// Sets what the object is called in the error if it cannot be read, such as "the source". Default: its kind and
+    /// key.
     #[must_use]
     pub fn about(self, name: &'static str) -> Self {
         Self { name: Some(name), ..self }

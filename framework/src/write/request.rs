@@ -11,8 +11,12 @@ use crate::client::{Api, EarlierWriter, Error, Patch, Purpose, changed_keys, mer
 use crate::events::Reference;
 use crate::object::{Object, ObjectKey};
 
-/// A write that a plan asks for. [`Converge::run`](super::Converge::run) sends it with a guard, so that it applies to
-/// the state that the plan saw or not at all.
+/// A write that a plan asks for.
+///
+/// [`Converge::run`](super::Converge::run) sends it with a precondition, so it fails with a conflict if the object has
+/// changed since the plan saw it. The plan is then called again.
+///
+/// The constructors panic if an argument cannot be serialised as JSON.
 #[must_use]
 pub struct Write {
     pub(super) verb: Verb,
@@ -61,30 +65,38 @@ impl Verb {
 }
 
 impl Write {
-    /// Creates the object.
+    /// Creates the object. Return this when the plan is given `None`.
     pub fn create(object: &impl Serialize) -> Self {
         Self::new(Verb::Create, Value::Null, json!(object))
     }
 
-    /// Changes what differs between the two, or returns `None` if nothing does. Each may be just a part of the object,
-    /// such as `json!({"metadata": {"labels": labels}})`. A list that differs is replaced whole.
+    /// Sends the difference between `before` and `after` as a JSON merge patch. Returns `None` if they do not differ,
+    /// so a plan can return the result directly.
+    ///
+    /// Both may be just a part of the object, such as `json!({"metadata": {"labels": labels}})`. A field that is in
+    /// `before` but not in `after` is removed. A list that differs is replaced as a whole.
     pub fn patch(before: &impl Serialize, after: &impl Serialize) -> Option<Self> {
         Some(Self::new(Verb::Patch, json!(before), json!(after))).filter(|write| !write.changed.is_empty())
     }
 
-    /// Replaces the whole object. Only the types of `k8s-openapi` are known to hold every field, so for any other,
-    /// use [`patch`](Self::patch).
+    /// Replaces the whole object with `after`. Unlike [`patch`](Self::patch), it is sent even if nothing differs.
+    ///
+    /// An update erases every field that the Rust type lacks, so this takes only the types of `k8s-openapi`. For any
+    /// other type, use `patch`.
     pub fn update<K: k8s_openapi::Resource + Serialize>(before: &K, after: &K) -> Self {
         Self::new(Verb::Update, json!(before), json!(after))
     }
 
-    /// Deletes the object and creates `after`, for a change that the server does not allow in place. A dry run comes
-    /// first, so the old object stays if the new one would be rejected.
+    /// Deletes the object and creates `after`, for a change to an immutable field.
+    ///
+    /// The create is checked with a dry run first, so the old object stays if the new one would be rejected. Each
+    /// resource named with [`for_resource`](Self::for_resource) gets the Warning event `Recreated`.
     pub fn recreate(before: &impl Serialize, after: &impl Serialize) -> Self {
         Self::new(Verb::Recreate, json!(before), json!(after))
     }
 
-    /// Deletes the object. Pass as much of it as you have: an error that quotes its values is then redacted.
+    /// Deletes the object. Pass as much of it as you have in `before`: if the server's error quotes any of those
+    /// values, they are redacted.
     pub fn delete(before: &impl Serialize) -> Self {
         Self::new(Verb::Delete, json!(before), Value::Null)
     }
@@ -111,30 +123,40 @@ impl Write {
         Self { verb, before, after, changed, resources, parts, premises, for_apply: false, hand_over: None }
     }
 
-    /// Names a resource that the write is for, in the log.
+    /// Names the resource on whose behalf the write is made, for the log. Call it once for each such resource.
     ///
-    /// If the write adds an owner reference to an existing object, name the owner here. It is then read from the server
-    /// first, so that a late cache cannot undo `kubectl delete --cascade=orphan`.
+    /// If the write adds an owner reference to an existing object, you must name that owner here, or the write fails.
+    /// The owner is then read from the API server first, so that a cache that is behind cannot undo
+    /// `kubectl delete --cascade=orphan`.
     pub fn for_resource(self, resource: Reference) -> Self {
         self.repairing(resource, false)
     }
 
-    /// As [`for_resource`](Self::for_resource). With `is_repair`, the write puts back what was right before, and so
-    /// gives the resource a `Repaired` event and counts in `trimtab_repairs_total`.
+    /// Like [`for_resource`](Self::for_resource), and says whether the write corrects drift.
+    ///
+    /// Pass `true` if the object was correct before and someone else changed it. After the write, `resource` then gets
+    /// a `Repaired` event, and `trimtab_repairs_total` goes up by one.
     pub fn repairing(mut self, resource: Reference, is_repair: bool) -> Self {
         self.resources.push((resource, is_repair));
         self
     }
 
-    /// Has the repair throttle count the write under a part of the object, such as one label, and not under the whole.
-    /// The plan can then ask [`Converge::contested`](super::Converge::contested), and leave that part alone out.
+    /// Makes the [repair throttle](super::Contested) count this write for one part of the object, such as a label's
+    /// key, instead of for the whole object. Call it once for each part that the write changes.
+    ///
+    /// The plan can then ask [`Converge::contested`](super::Converge::contested) about each part, leave out a contested
+    /// one, and still write the others without delay.
     pub fn throttled_as(mut self, part: impl Hash) -> Self {
         self.parts.push(hash_of(part));
         self
     }
 
-    /// Sends the write only if the server confirms `premise`. Use it where a late cache could do harm, as when a copy
-    /// is deleted because its source seems to be gone. It costs a read, and needs the `get` permission.
+    /// Sends the write only if the API server confirms `premise`. Otherwise the result is
+    /// [`Fault::OutdatedCache`](super::Fault::OutdatedCache).
+    ///
+    /// Use it where acting on an outdated cache could do harm, as with a deletion. Each premise costs one read, and
+    /// needs the `get` permission for its object. The read and the write are separate requests, so the other object can
+    /// still change between them.
     pub fn provided(mut self, premise: Premise) -> Self {
         self.premises.push(premise);
         self

@@ -15,13 +15,17 @@ const SLOWED: Duration = Duration::from_secs(5);
 /// seconds to come back to each.
 const QUIET: Duration = Duration::from_secs(60);
 
-/// How the repair throttle stands for something that is contested.
+/// The state of the repair throttle for an object, or a part of one, that another writer keeps changing.
+///
+/// The throttle keeps two controllers that disagree from flooding the API server. An object is *contested* once it has
+/// been written more than 20 times for the same inputs, with less than a minute between writes. It is then written at
+/// most once every 5 seconds, until it has needed no write for a minute.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 #[non_exhaustive]
 pub struct Contested {
-    /// How long its next write has to wait, if at all.
+    /// The time until the next write is allowed, or `None` if it is allowed now.
     pub wait: Option<Duration>,
-    /// How long it stays contested if no further write is needed.
+    /// The time until it is no longer contested, provided that it needs no further write.
     pub ends_in: Duration,
 }
 
