@@ -1,7 +1,8 @@
 //! Caches a custom resource with its spec already validated.
 //!
-//! With the resource's own type, a spec that does not fit makes the whole object undecodable, and nobody tells its
-//! author. A [`Checked`] resource always decodes, so its controller can report the mistake in the status.
+//! If a spec does not fit the resource's Rust type, the whole object cannot be decoded, and the reconciler sees only
+//! its metadata. A [`Checked`] resource decodes whatever its spec is, so the controller can still read the status and
+//! report which field is wrong. The spec is validated once for each generation, and not in every reconcile.
 //!
 //! ```
 //! # use k8s_openapi::api::core::v1::ConfigMap as Backup;
@@ -49,35 +50,37 @@ use serde_json::value::RawValue;
 use crate::object::{Entry, Object};
 use crate::validation::FieldError;
 
-/// The annotation in which `kubectl apply` keeps the file that it applied. It can show a mistake that the stored spec
-/// does not, such as a label without a value.
+/// The annotation in which `kubectl apply` stores the manifest that it applied. It can reveal a mistake that the stored
+/// spec does not, such as a label without a value, which the API server drops.
 pub const LAST_APPLIED: &str = "kubectl.kubernetes.io/last-applied-configuration";
 
-/// The form in which a controller keeps a spec.
+/// The validated form of a spec, which [`Checked`] caches.
 ///
-/// It usually holds a `Result` with the validated spec. Beside that it can hold fields that must be known even of an
-/// invalid spec, such as a deletion policy.
+/// It usually holds a `Result` with the valid spec or the error. It can also hold fields that the controller needs even
+/// if the spec is invalid, such as a deletion policy.
 pub trait Check: Send + Sync + 'static {
     /// The custom resource's own type. Use `Self` if the kind is known only at run time.
     type Of;
-    /// Its status.
+    /// The type of the resource's status.
     type Status: DeserializeOwned + Send + Sync;
 
-    /// Validates a spec, given as JSON. It is an error if the object as a whole could not be decoded, and `kind`
-    /// is then empty.
+    /// Validates a spec. `kind` is the object's `kind` field, and `spec` is the spec as JSON, or `{}` if there is none.
+    /// If the object as a whole could not be decoded, `spec` is that error and `kind` is empty.
     ///
-    /// The result is kept until the generation or the annotation [`LAST_APPLIED`] changes. So of the metadata it may
-    /// depend only on that annotation, the name and the namespace.
+    /// The result is cached until the generation or the [`LAST_APPLIED`] annotation changes. So from `metadata`, use
+    /// only the name, the namespace and that annotation. A change of a label, for example, does not cause another
+    /// check.
     fn check(kind: &str, metadata: &ObjectMeta, spec: Result<&str, FieldError>) -> Self;
 }
 
-/// A cached resource that dereferences to its checked spec `S`. An informer checks each generation once.
+/// A cached resource that dereferences to its validated spec, `S`. The spec is checked on first use, and the result is
+/// shared by later versions of the object that have the same generation.
 #[derive(Deserialize)]
 #[serde(from = "Stored", bound = "")]
 pub struct Checked<S: Check> {
     kind: String,
     metadata: ObjectMeta,
-    /// `None` also if the stored status does not fit its type.
+    /// The resource's status. It is `None` if there is none, or if the stored status does not fit its type.
     pub status: Option<S::Status>,
     /// The spec's JSON, until it has been checked.
     unchecked: Mutex<Option<Box<RawValue>>>,
@@ -101,8 +104,11 @@ impl<S: Check> From<Stored> for Checked<S> {
 }
 
 impl<S: Check> Checked<S> {
-    /// The resource of a cache's entry. One that could not be decoded at all, such as for its metadata, counts as having
-    /// an invalid spec. It can then be reported and deleted like any other.
+    /// Returns the resource in a cache entry.
+    ///
+    /// If the object could not be decoded at all, for example because of its metadata, the result has no status and its
+    /// spec is what [`Check::check`] makes of the error. It can then be reported and deleted like any other invalid
+    /// resource.
     pub fn of(entry: &Entry<Self>) -> Arc<Self> {
         match entry {
             Entry::Object(resource) => Arc::clone(resource),
@@ -120,8 +126,10 @@ impl<S: Check> Checked<S> {
         }
     }
 
-    /// Whether both are states of one generation in one informer's cache. Unlike equal numbers, this proves that the
-    /// specs are the same even after a restore of etcd.
+    /// Returns whether both are versions of the same generation of an object, from the same informer.
+    ///
+    /// Unlike comparing `metadata.generation`, a result of `true` proves that the specs are equal even after etcd was
+    /// restored from a backup.
     pub fn has_same_spec(&self, other: &Self) -> bool {
         Arc::ptr_eq(self.spec(), other.spec())
     }

@@ -1,6 +1,7 @@
-//! Status conditions that change only when something has.
+//! Helpers for a status's list of conditions, like `meta.SetStatusCondition` in apimachinery.
 //!
-//! A timestamp that moved on every reconcile would make every status differ, and each write would cause the next.
+//! [`set`] changes `lastTransitionTime` only when a condition's status changes. A timestamp that moved in every
+//! reconcile would cause a status write each time, and each write would cause another reconcile.
 //!
 //! ```
 //! use jiff::Timestamp;
@@ -17,16 +18,16 @@ use jiff::Timestamp;
 pub use k8s_openapi::apimachinery::pkg::apis::meta::v1::Condition;
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::Time;
 
-/// The type of the condition that says whether all is as the spec asks.
+/// The type of the condition that says whether everything matches the spec.
 pub const READY: &str = "Ready";
 /// The reason of [`READY`] while work is under way and nothing has gone wrong.
 pub const PROGRESSING: &str = "Progressing";
 /// The reason of [`READY`] for a spec that only an edit can fix.
 pub const INVALID: &str = "Invalid";
-/// The reason of [`READY`] while the resource's user has asked that nothing be done.
+/// The reason of [`READY`] while the user has paused the resource.
 pub const PAUSED: &str = "Paused";
 
-/// What a condition should say. [`set`] works out its time.
+/// A condition without its `lastTransitionTime`, which [`set`] fills in.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Wanted {
     type_: String,
@@ -37,8 +38,9 @@ pub struct Wanted {
 }
 
 impl Wanted {
-    /// A condition that is `true`, `false`, or with `None` unknown. The reason is one CamelCase word for programs,
-    /// and the message is for people.
+    /// Creates a condition. `status` is `true`, `false`, or `None` for `Unknown`.
+    ///
+    /// `reason` is one CamelCase word for programs to match on, and `message` is a sentence for people.
     pub fn new(
         type_: impl Into<String>,
         status: impl Into<Option<bool>>,
@@ -49,7 +51,8 @@ impl Wanted {
         Self { type_, status, reason, message, generation: None }
     }
 
-    /// The generation of the object that this was judged on.
+    /// Sets the condition's `observedGeneration`: the generation of the object that it describes. By default it is
+    /// unset.
     #[must_use]
     pub fn generation(self, generation: i64) -> Self {
         Self { generation: Some(generation), ..self }
@@ -66,8 +69,10 @@ impl Wanted {
     }
 }
 
-/// Adds or updates a condition, and says whether that changed the list. `lastTransitionTime` becomes `now` only if
-/// the condition is new or its status flips.
+/// Adds `wanted` to `conditions`, or replaces the condition of the same type. Returns whether the list changed.
+///
+/// `lastTransitionTime` is set to `now`, in whole seconds, if the condition is new or its status changes. If only the
+/// reason, message or generation changes, the old time is kept.
 pub fn set(conditions: &mut Vec<Condition>, wanted: Wanted, now: Timestamp) -> bool {
     let status = wanted.status.map_or("Unknown", |status| if status { "True" } else { "False" });
     let old = conditions.iter_mut().find(|condition| condition.type_ == wanted.type_);
@@ -92,17 +97,20 @@ pub fn set(conditions: &mut Vec<Condition>, wanted: Wanted, now: Timestamp) -> b
     true
 }
 
-/// The condition of this type.
+/// Returns the condition of this type, or `None` if there is none.
 pub fn find<'a>(conditions: &'a [Condition], type_: &str) -> Option<&'a Condition> {
     conditions.iter().find(|condition| condition.type_ == type_)
 }
 
-/// Whether the condition of this type is there and `True`.
+/// Returns whether the condition of this type exists and has the status `True`.
+///
+/// It ignores `observedGeneration`, so the condition may describe an older spec.
+/// [`readiness::by_conditions`](crate::readiness::by_conditions) checks that too.
 pub fn is_true(conditions: &[Condition], type_: &str) -> bool {
     find(conditions, type_).is_some_and(|condition| condition.status == "True")
 }
 
-/// Removes the condition of this type, and says whether there was one.
+/// Removes the condition of this type. Returns whether there was one.
 pub fn remove(conditions: &mut Vec<Condition>, type_: &str) -> bool {
     let before = conditions.len();
     conditions.retain(|condition| condition.type_ != type_);

@@ -1,7 +1,10 @@
-//! Keeps an object from vanishing until what was made for it is cleaned up.
+//! Finalizers, which keep a deleted object in the API server until its controller has cleaned up.
 //!
-//! A controller that is down when an object goes never hears of it. With a finalizer the object waits, marked as
-//! deleting, until the controller is back and lets it go.
+//! A controller that is down when an object is deleted never sees the deletion. With a finalizer, the object only gets
+//! a `deletionTimestamp`, and stays until the controller removes the finalizer.
+//!
+//! An [`ObjectReconciler`](crate::controller::ObjectReconciler) only names its finalizer, and the framework adds and
+//! removes it. Other code follows this pattern:
 //!
 //! ```
 //! use std::sync::Arc;
@@ -31,44 +34,51 @@ use crate::{
     object::Object,
 };
 
-/// One controller's finalizer.
+/// The name of one controller's finalizer, with methods to add it to an object and remove it. Both need the permissions
+/// [`rbac::FINALIZER`](crate::rbac::FINALIZER).
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Finalizer(&'static str);
 
 impl Finalizer {
-    /// A finalizer of this name, which should have the form `domain/purpose`.
+    /// Creates a finalizer. `name` should have the form `domain/purpose`, such as `example.com/dns-record`.
+    ///
+    /// Keep the name from one release to the next. Nothing removes a finalizer under its old name, so objects that have
+    /// it could not be deleted.
     pub const fn new(name: &'static str) -> Self {
         Self(name)
     }
 
-    /// Its name.
+    /// Returns the name, as it appears in `metadata.finalizers`.
     pub const fn name(&self) -> &'static str {
         self.0
     }
 
-    /// Whether the object carries it.
+    /// Returns whether `object` has this finalizer.
     pub fn is_on(&self, object: &impl Object) -> bool {
         object.metadata().finalizers.iter().flatten().any(|name| name == self.0)
     }
 
-    /// Makes sure that the finalizer is stored, and returns the object as it then is. Carry on with that one in the
-    /// same reconcile: a predicate may hide the event that this write causes.
-    /// [`Context::add_finalizer`](crate::controller::Context::add_finalizer) also slows down if the write keeps failing
-    /// or being undone.
+    /// Adds the finalizer if it is missing, and returns the stored object. Continue the same reconcile with that
+    /// object, because a predicate may filter out the event that this write causes.
     ///
-    /// Returns `None` if the object is deleting or gone, and nothing more should be made for it.
+    /// Returns `None` if the object is being deleted or is gone. Create nothing for it in that case.
+    ///
+    /// In a reconciler, prefer [`Context::add_finalizer`](crate::controller::Context::add_finalizer), which also backs
+    /// off if the write keeps failing or being undone.
     ///
     /// # Errors
-    /// If the write fails, or keeps losing to other writers.
+    /// If the write fails, or still conflicts with other writers after 5 retries.
     pub async fn add<K: Object>(&self, api: &Api<K>, object: Arc<K>) -> Result<Option<Arc<K>>, Error> {
         Ok(edit(api, object, |object| self.added(object)).await?.filter(|object| !K::is_deleting(object)))
     }
 
-    /// Takes the finalizer off, and leaves every other. Call it once the cleanup has succeeded.
+    /// Removes this finalizer and keeps all others. Call it once the cleanup has succeeded. It succeeds if the
+    /// finalizer or the object is already gone.
+    ///
     /// In a reconciler, prefer [`Context::remove_finalizer`](crate::controller::Context::remove_finalizer).
     ///
     /// # Errors
-    /// If the write fails, or keeps losing to other writers. An object that is gone is no error.
+    /// If the write fails, or still conflicts with other writers after 5 retries.
     pub async fn remove<K: Object>(&self, api: &Api<K>, object: Arc<K>) -> Result<(), Error> {
         edit(api, object, |object| self.removed(object)).await.map(drop)
     }

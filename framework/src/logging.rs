@@ -1,8 +1,8 @@
-//! A standard error that never blocks.
+//! A writer to standard error that never blocks. `manager::main` sets it up for you.
 //!
 //! A write to a pipe blocks once its reader stops reading, as a stalled log collector does. Every thread that logs
-//! would then stop, and with them the reconcilers, the probes and the election. [`Stderr`] queues lines for a thread of
-//! its own instead, and drops and counts those that do not fit.
+//! would then stop, and with them the reconcilers, the probes and the leader election. [`Stderr`] instead queues lines
+//! for a background thread, and drops and counts those that do not fit.
 //!
 //! ```
 //! use std::io::Write;
@@ -32,8 +32,10 @@ use prometheus::{IntCounter, Registry};
 const CAPACITY: usize = 1 << 20;
 const FLUSH_TIMEOUT: Duration = Duration::from_secs(1);
 
-/// A writer of log lines to standard error. Each call of `write` is queued whole or dropped whole, and `flush` waits
-/// for the reader for at most a second. Clones share the queue.
+/// A non-blocking writer of log lines to standard error. Clones share one queue.
+///
+/// Each call of `write` is queued whole, or is dropped whole if 1 MiB is already waiting. Call `flush` before the
+/// program exits. It waits at most a second for the queue to empty, and then returns a `TimedOut` error.
 #[derive(Clone)]
 pub struct Stderr(Arc<Shared>);
 
@@ -50,10 +52,10 @@ struct Queue {
 }
 
 impl Stderr {
-    /// Starts the thread that writes. It lasts as long as the process.
+    /// Starts the background thread, which runs until the process exits. Call this once, and clone the result.
     ///
     /// # Errors
-    /// If no thread can be started.
+    /// If the thread cannot be started.
     pub fn start() -> io::Result<Self> {
         Self::start_on(io::stderr())
     }
@@ -67,15 +69,16 @@ impl Stderr {
         Ok(Self(shared))
     }
 
-    /// Serves the count of dropped lines from `registry`, as `trimtab_log_lines_dropped_total`.
+    /// Registers `trimtab_log_lines_dropped_total`, the count of dropped lines, in `registry`.
     ///
     /// # Errors
-    /// If that name is taken.
+    /// If a metric of that name is already registered.
     pub fn register_metrics(&self, registry: &Registry) -> prometheus::Result<()> {
         registry.register(Box::new(self.0.dropped.clone()))
     }
 
-    /// Sends the messages of panics through the queue too. The default hook would block a reconciler that panics.
+    /// Replaces the process's panic hook with one that writes to this queue. The default hook writes directly to
+    /// standard error, and so could block a reconciler that panics.
     pub fn capture_panics(&self) {
         let stderr = self.clone();
         std::panic::set_hook(Box::new(move |panic| {

@@ -1,5 +1,8 @@
-//! Owner references: they have the garbage collector delete a child with its owner, and lead a child's events to
-//! the owner's key.
+//! Owner references. They make the garbage collector delete a child with its owner, and tell a controller which owner
+//! to reconcile when a child changes.
+//!
+//! [`Context::apply`](crate::controller::Context::apply) sets the reference for you. Use this module for children that
+//! you write in another way.
 //!
 //! ```
 //! use k8s_openapi::api::{apps::v1::Deployment, core::v1::ConfigMap};
@@ -23,7 +26,8 @@ use crate::object::{Kind, Object, ObjectKey, Typed};
 #[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
 #[non_exhaustive]
 pub enum Error {
-    /// The server would accept this reference, and the garbage collector would then delete the child.
+    /// The owner is namespaced, and the child is not in its namespace. The API server would accept such a reference,
+    /// but the garbage collector would not find the owner, and would delete a namespaced child.
     #[error("{owner} cannot own {child}: a namespaced owner's children must be in its namespace")]
     #[non_exhaustive]
     OtherNamespace {
@@ -32,7 +36,7 @@ pub enum Error {
         /// The child, which is in another namespace or cluster-scoped.
         child: Box<ObjectKey>,
     },
-    /// An object has at most one controller.
+    /// The child already has a different controller, and an object can have only one.
     #[error("{child} is already controlled by {controller}")]
     #[non_exhaustive]
     AlreadyControlled {
@@ -41,33 +45,45 @@ pub enum Error {
         /// The kind and name of its controller.
         controller: String,
     },
-    /// The owner was not read from the server.
+    /// The owner has no UID, because it was not read from the API server.
     #[error("{0} has no UID yet, so it cannot own anything")]
     NotCreated(ObjectKey),
 }
 
-/// Makes `owner` the controller of `child`, in memory. It replaces a reference to an earlier owner of the same name.
+/// Makes `owner` the controller of `child`, like controller-runtime's `SetControllerReference`. It changes only the
+/// value in memory, and sends no request.
+///
+/// The reference has `controller` and `blockOwnerDeletion` set. It replaces any reference to an owner of the same kind
+/// and name, even one with another UID.
 ///
 /// # Errors
-/// If the two are in different namespaces, or `child` has another controller.
+/// - [`Error::NotCreated`] if `owner` has no UID.
+/// - [`Error::OtherNamespace`] if `owner` is namespaced and `child` is not in its namespace. A cluster-scoped owner can
+///   own any object.
+/// - [`Error::AlreadyControlled`] if `child` has a different controller.
 pub fn set_controller<O: Typed>(child: &mut impl Object, owner: &O) -> Result<(), Error> {
     link(child.metadata_mut(), owner, &O::api_kind(), true)
 }
 
-/// Makes `owner` one of the owners of `child`, in memory. The child is collected once all of them are gone.
+/// Adds `owner` to the owners of `child` without making it the controller, like controller-runtime's
+/// `SetOwnerReference`. It changes only the value in memory. If `owner` is already the controller, it stays so.
+///
+/// The garbage collector deletes the child once all of its owners are gone.
 ///
 /// # Errors
-/// If the two are in different namespaces.
+/// [`Error::NotCreated`] or [`Error::OtherNamespace`], as for [`set_controller`].
 pub fn add<O: Typed>(child: &mut impl Object, owner: &O) -> Result<(), Error> {
     link(child.metadata_mut(), owner, &O::api_kind(), false)
 }
 
-/// The reference to the object's controller.
+/// Returns the owner reference that has `controller: true`, or `None` if the object has no controller.
 pub fn controller_of(child: &impl Object) -> Option<&OwnerReference> {
     references(child.metadata()).find(|reference| is_controller(reference))
 }
 
-/// Whether this very object controls `child`, and not an earlier one of its name. Ask before changing a child.
+/// Returns whether `owner` is the controller of `child`. Check this before you change or delete a child.
+///
+/// It compares UIDs, so it is false for the child of a deleted owner that had the same name.
 pub fn is_controlled_by(child: &impl Object, owner: &impl Object) -> bool {
     controller_of(child).is_some_and(|reference| reference.uid == owner.uid())
 }
@@ -77,7 +93,8 @@ pub(crate) fn controller_key(child: &ObjectMeta, kind: &Kind) -> Option<ObjectKe
     references(child).filter(|reference| is_controller(reference)).find_map(|reference| key_of(reference, child, kind))
 }
 
-/// The keys of all of the child's owners that are of this kind, in any version.
+/// Returns the keys of all of the child's owners of this kind, whether or not they are its controller. The API version
+/// in a reference is ignored.
 pub fn keys(child: &ObjectMeta, kind: &Kind) -> Vec<ObjectKey> {
     references(child).filter_map(|reference| key_of(reference, child, kind)).collect()
 }

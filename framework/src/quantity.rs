@@ -12,11 +12,14 @@ use serde::{
 const PATTERN: &str = r"^[+-]?([0-9]{1,19}(\.[0-9]{0,9})?|\.[0-9]{1,9})([KMGTPE]i|[numkMGTPE]|[eE][+-]?[0-9]{1,2})?$";
 const NANO: i128 = 1_000_000_000;
 
-/// A Kubernetes quantity that is known to be valid.
+/// A valid Kubernetes quantity, for a field of a custom resource.
 ///
-/// The type of `k8s-openapi` takes any text, so a typo in a custom resource would show only when a child is rejected.
-/// This one has the API server check it, and takes whole numbers too, as in `cpu: 2`. Quantities compare by amount, and
-/// are written as they were given.
+/// The `Quantity` of `k8s-openapi` accepts any text, so a typo would show only when a child is rejected. This type puts
+/// a pattern into the CRD's schema, so the API server rejects the typo at once. It also accepts whole numbers, as in
+/// `cpu: 2`.
+///
+/// Quantities are compared by amount, and are serialised as they were spelt. Use `into()` to get the type of
+/// `k8s-openapi`.
 ///
 /// ```
 /// use trimtab::quantity::Quantity;
@@ -27,21 +30,22 @@ const NANO: i128 = 1_000_000_000;
 /// # Ok::<(), trimtab::quantity::Error>(())
 /// ```
 ///
-/// As in Kubernetes, an amount is rounded up to a billionth, and counts as at most 2⁶³ − 1.
+/// As in Kubernetes, an amount is rounded up to a billionth, and is capped at 2⁶³ − 1.
 #[derive(Clone, Debug)]
 pub struct Quantity {
     text: String,
     nanos: i128,
 }
 
-/// A text is not a [`Quantity`].
+/// The error for text that is not a valid [`Quantity`].
 #[derive(Clone, Copy, Debug, PartialEq, Eq, thiserror::Error)]
 #[error("not a quantity such as 500m, 1.5 or 10Gi")]
 #[non_exhaustive]
 pub struct Error;
 
 impl Quantity {
-    /// The amount in whole units, such as bytes, rounded away from zero.
+    /// Returns the amount in whole units, such as bytes or cores, rounded away from zero. So `1Ki` gives 1024, and
+    /// `500m` gives 1.
     pub fn units(&self) -> i64 {
         i64::try_from(self.nanos.signum() * ((self.nanos.abs() + NANO - 1) / NANO)).unwrap_or(i64::MAX)
     }

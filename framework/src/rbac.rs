@@ -42,12 +42,12 @@ use crate::{Kind, ObjectKey, Scope, Typed};
 
 const GROUP: &str = "rbac.authorization.k8s.io";
 
-/// What an informer does. It never reads a single object.
+/// The verbs that an informer needs. It never reads a single object, so it needs no `get`.
 pub const INFORMER: &[Verb] = &[Verb::List, Verb::Watch];
-/// What adding or removing a finalizer does: a patch, and a read after a conflict.
+/// The verbs for adding or removing a finalizer: `patch`, and `get` to read the object again after a conflict.
 pub const FINALIZER: &[Verb] = &[Verb::Get, Verb::Patch];
 
-/// A kind of request. There is no wildcard.
+/// An RBAC verb. There is no wildcard.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
 #[non_exhaustive]
 pub enum Verb {
@@ -55,7 +55,7 @@ pub enum Verb {
     Get,
     /// Read a collection.
     List,
-    /// Follow a collection.
+    /// Watch a collection for changes.
     Watch,
     /// Create an object, also in a dry run, or post to a subresource.
     Create,
@@ -74,7 +74,7 @@ pub enum Verb {
 }
 
 impl Verb {
-    /// As RBAC spells it.
+    /// Returns the verb as a role spells it, such as `deletecollection`.
     pub const fn as_str(self) -> &'static str {
         match self {
             Self::Get => "get",
@@ -101,7 +101,11 @@ struct Resource {
     name: Option<String>,
 }
 
-/// A set of permissions. The order and the repetition of declarations make no difference.
+/// A set of RBAC permissions, from which roles are generated. It takes the place of kubebuilder's `+kubebuilder:rbac`
+/// markers.
+///
+/// Permissions are cluster-wide unless you limit them with [`within`](Self::within). The order of declarations makes no
+/// difference, and neither does repeating one.
 #[derive(Clone, Debug, Default)]
 #[must_use]
 pub struct Rules {
@@ -109,28 +113,34 @@ pub struct Rules {
 }
 
 impl Rules {
-    /// No permissions.
+    /// Creates an empty set of permissions.
     pub fn new() -> Self {
         Self::default()
     }
 
-    /// What the event recorder needs in the namespace of each object that it reports on. Events about cluster-scoped
-    /// objects go to `default`.
+    /// Returns the permissions for recording events. Every controller has them already.
+    ///
+    /// If you limit them, they are needed in the namespace of each object that gets events, and in `default` for
+    /// cluster-scoped objects.
     pub fn for_events() -> Self {
         Self::new().allow::<Event>(&[Verb::Create, Verb::Patch])
     }
 
-    /// What an election on the Lease of this name needs. RBAC cannot limit a `create` to one name.
+    /// Returns the permissions for leader election on the Lease `lease_name`. Limit them to its namespace with
+    /// [`within`](Self::within).
+    ///
+    /// `get` and `update` are limited to that Lease. `create` is not, because RBAC cannot limit it to one name.
     pub fn for_election(lease_name: &str) -> Self {
         Self::new().allow::<Lease>(&[Verb::Create]).allow_named::<Lease>(lease_name, &[Verb::Get, Verb::Update])
     }
 
-    /// Allows `verbs` on every object of a type's kind. A view stands for the kind that it is a view of.
+    /// Allows `verbs` on every object of the kind of `K`. For a partial type such as `Metadata<Pod>`, that is the full
+    /// kind, Pod.
     pub fn allow<K: Typed>(self, verbs: &[Verb]) -> Self {
         self.allow_kind(&K::api_kind(), verbs)
     }
 
-    /// As [`allow`](Self::allow), for a kind that has no type.
+    /// Like [`allow`](Self::allow), for a kind that is known only at run time.
     pub fn allow_kind(self, kind: &Kind, verbs: &[Verb]) -> Self {
         self.add(kind, kind.plural().into(), None, verbs)
     }
@@ -144,7 +154,10 @@ impl Rules {
         self.add(kind, format!("{}/{subresource}", kind.plural()), None, verbs)
     }
 
-    /// Allows `verbs` on the objects of one name. A list or watch must then select on `metadata.name`.
+    /// Allows `verbs` only on objects with this name.
+    ///
+    /// A list or watch must then have a field selector on `metadata.name`. RBAC cannot limit `create` by name, so grant
+    /// that with [`allow`](Self::allow).
     pub fn allow_named<K: Typed>(self, name: &str, verbs: &[Verb]) -> Self {
         self.allow_object(&K::api_kind(), name, verbs)
     }
@@ -153,7 +166,8 @@ impl Rules {
         self.add(kind, kind.plural().into(), Some(name.into()), verbs)
     }
 
-    /// The same permissions in one namespace only.
+    /// Limits all permissions that were added so far to `namespace`, replacing any earlier limit. Permissions that you
+    /// add afterwards are cluster-wide. For several namespaces, [`merge`](Self::merge) one set for each.
     pub fn within(self, namespace: &str) -> Self {
         self.mapped(|target, _| Resource { namespace: Some(namespace.into()), ..target.clone() })
     }
@@ -178,7 +192,7 @@ impl Rules {
         mapped
     }
 
-    /// The permissions of both.
+    /// Returns the union of both sets. Each permission keeps its namespace.
     pub fn merge(mut self, other: Self) -> Self {
         for (target, verbs) in other.verbs {
             self.verbs.entry(target).or_default().extend(verbs);
@@ -186,16 +200,19 @@ impl Rules {
         self
     }
 
-    /// The rules of a Role or ClusterRole that grants exactly these permissions, sorted by group and resource.
-    /// Resources of one group that have the same verbs share a rule, and no permission appears twice.
+    /// Returns the cluster-wide permissions as the rules of a role, sorted by group and resource. Resources of one
+    /// group that have the same verbs share a rule, and no permission appears twice.
     ///
-    /// Permissions that are [`within`](Self::within) a namespace are left out. [`roles`](Self::roles) has them all.
+    /// Permissions that are limited to a namespace with [`within`](Self::within) are left out. [`roles`](Self::roles)
+    /// includes them.
     pub fn policy_rules(&self) -> Vec<PolicyRule> {
         self.policy_rules_in(None)
     }
 
-    /// The objects that grant these permissions to a ServiceAccount: a ClusterRole, and a Role for each namespace that
-    /// some are limited to. Each has this name, and is followed by its binding.
+    /// Returns the objects that grant these permissions to the ServiceAccount `account`: a ClusterRole if any are
+    /// cluster-wide, and a Role for each namespace that some are limited to.
+    ///
+    /// Each role is followed by its binding, and all are named `name`.
     pub fn roles(&self, name: &str, account: &ObjectKey) -> Vec<Value> {
         let grant = |namespace: Option<&str>| {
             let (kind, metadata) = match namespace {

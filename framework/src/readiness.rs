@@ -1,4 +1,4 @@
-//! Whether a workload has finished becoming what its spec asks.
+//! Checks whether a workload has finished rolling out its current spec.
 
 use k8s_openapi::api::{
     apps::v1::{DaemonSet, Deployment, StatefulSet},
@@ -11,17 +11,41 @@ use crate::{
     object::Object,
 };
 
-/// Says whether an object is ready for its *present* spec.
+/// Tells whether an object is ready for its *current* spec.
 ///
-/// Just after an edit, a Deployment's status still describes the old spec, with every replica ready. So a status counts
-/// only if its `observedGeneration` is the object's generation, and a rollout only once it is complete. An object that
-/// is being deleted is never ready. For a custom resource, use [`by_conditions`].
+/// Just after an edit, a Deployment's status still describes the old spec, with every replica ready. So for a
+/// Deployment, StatefulSet or DaemonSet, the status counts only if its `observedGeneration` is the object's generation.
+///
+/// | Kind | Is ready when |
+/// |---|---|
+/// | Deployment | All desired replicas are updated and available, and no old ones remain |
+/// | StatefulSet | All desired replicas are ready, and those that its update strategy covers are updated |
+/// | DaemonSet | Its pod is updated and available on every Node that should run it |
+/// | Job | It has completed. A Job that has failed is never ready |
+/// | Pod | Its `Ready` condition is true |
+/// | PersistentVolumeClaim | It is bound |
+///
+/// An object that is being deleted is never ready. For a custom resource, use [`by_conditions`].
+///
+/// ```
+/// use k8s_openapi::api::{apps::v1::Deployment, core::v1::Service};
+/// use trimtab::prelude::*;
+///
+/// async fn roll_out(ctx: &Context, owner: &Service, wanted: Deployment) -> Result<Outcome, Error> {
+///     let stored = ctx.apply(owner, wanted).await?;
+///     Ok(Outcome::ready_if(stored.is_ready(), "the Deployment is rolling out"))
+/// }
+/// ```
 pub trait Readiness {
-    /// Whether the object is ready.
+    /// Returns whether the object is ready. It is false for an object that has no status yet.
     fn is_ready(&self) -> bool;
 }
 
-/// Whether the object's condition `Ready` is true, and is about its present generation.
+/// Returns whether a custom resource is ready: `conditions` has a true `Ready` condition whose `observedGeneration` is
+/// the object's generation, and the object is not being deleted.
+///
+/// It is always false for a kind whose controller sets no `observedGeneration` in its conditions. Use
+/// [`condition::is_true`] for those.
 pub fn by_conditions(object: &impl Object, conditions: &[Condition]) -> bool {
     condition::find(conditions, READY)
         .is_some_and(|ready| ready.status == "True" && is_current(object, ready.observed_generation))

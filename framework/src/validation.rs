@@ -1,6 +1,6 @@
-//! Kubernetes' syntax for names and labels, and errors that say which field is wrong.
+//! Kubernetes' syntax rules for names and labels, and errors that say which field is wrong.
 //!
-//! A CRD's schema cannot refuse everything, so a controller checks the rest and reports it in status.
+//! A CRD's schema cannot express every rule, so a controller checks the rest and reports mistakes in the status.
 //!
 //! ```
 //! use trimtab::validation::{FieldError, Syntax};
@@ -22,7 +22,7 @@ use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
-/// What is wrong with one field of an object.
+/// A validation error for one field of an object, like apimachinery's `field.Error`. It is displayed as `path: detail`.
 #[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
 #[error("{path}: {detail}")]
 pub struct FieldError {
@@ -31,40 +31,43 @@ pub struct FieldError {
 }
 
 impl FieldError {
-    /// An error at `path`, such as `spec.selector.matchExpressions[0].key`.
+    /// Creates an error for the field at `path`, such as `spec.selector.matchExpressions[0].key`. `detail` says what is
+    /// wrong, such as "must not be empty".
     pub fn new(path: impl Display, detail: impl Display) -> Self {
         Self { path: path.to_string(), detail: detail.to_string() }
     }
 
-    /// Where the field is.
+    /// Returns the path of the field.
     pub fn path(&self) -> &str {
         &self.path
     }
 
-    /// What is wrong with it.
+    /// Returns what is wrong with the field, without its path.
     pub fn detail(&self) -> &str {
         &self.detail
     }
 }
 
-/// A kind of text whose form Kubernetes prescribes.
+/// A format that Kubernetes prescribes for names, keys or values. In each, the text must begin and end with a letter or
+/// digit.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 #[non_exhaustive]
 pub enum Syntax {
-    /// The name of a namespace.
+    /// The name of a namespace: at most 63 lower-case letters, digits and `-`.
     DnsLabel,
-    /// The name of most other objects.
+    /// The name of most other objects: at most 253 lower-case letters, digits, `-` and `.`.
     DnsSubdomain,
-    /// The key of a label or taint: a name with an optional DNS prefix.
+    /// The key of a label or taint: an optional DNS subdomain and `/`, and then at most 63 letters, digits, `-`, `_`
+    /// and `.`.
     LabelKey,
-    /// The key of an annotation: as a label's, but the prefix may hold capitals.
+    /// The key of an annotation. It is like a label's, but the prefix may contain capitals.
     AnnotationKey,
-    /// The value of a label or taint, which may be empty.
+    /// The value of a label or taint: at most 63 letters, digits, `-`, `_` and `.`. It may also be empty.
     LabelValue,
 }
 
 impl Syntax {
-    /// Whether `text` has this form.
+    /// Returns whether `text` has this format.
     pub fn allows(self, text: &str) -> bool {
         let lower = |byte: u8| byte.is_ascii_lowercase() || byte.is_ascii_digit();
         let name = |text: &str| text.len() <= 63 && is_word(text, |byte| byte.is_ascii_alphanumeric(), b"-_.");
@@ -80,7 +83,10 @@ impl Syntax {
         }
     }
 
-    /// Checks `text`, the content of the field at `path`.
+    /// Checks that `text`, the value of the field at `path`, has this format.
+    ///
+    /// # Errors
+    /// If it does not. The error quotes `text` and describes the format.
     pub fn check(self, path: impl Display, text: &str) -> Result<(), FieldError> {
         if self.allows(text) {
             return Ok(());
@@ -103,17 +109,23 @@ fn is_word(text: &str, anywhere: impl Fn(u8) -> bool, inside: &[u8]) -> bool {
         && bytes.iter().all(|byte| anywhere(*byte) || inside.contains(byte))
 }
 
-/// The members of a JSON object that its Rust type does not name.
+/// Collects the fields of a JSON object that its Rust type does not have, so that a misspelt field can be reported.
 ///
-/// Lenient clients let the server drop a misspelt field with only a warning, and a dropped selector selects everything.
-/// To notice it, give the struct's schema `x-kubernetes-preserve-unknown-fields`, add a field of this type with
-/// `#[serde(flatten)]` and `#[schemars(skip)]`, and call [`check`](Self::check).
+/// Unless the client asks for strict validation, the API server drops an unknown field with only a warning. That can be
+/// dangerous: a misspelt selector is dropped, and then selects everything. To catch it:
+///
+/// 1. Give the struct's schema `x-kubernetes-preserve-unknown-fields`, so that the server keeps the field.
+/// 2. Add a field of this type, with `#[serde(flatten)]` and `#[schemars(skip)]`.
+/// 3. Call [`check`](Self::check) when you validate the spec.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 #[serde(transparent)]
 pub struct UnknownFields(BTreeMap<String, Value>);
 
 impl UnknownFields {
-    /// Fails if the object at `path` has an unknown member.
+    /// Checks that the object at `path` had no unknown fields.
+    ///
+    /// # Errors
+    /// If it had any. The error names the first in alphabetical order, as in `spec.selecter: unknown field`.
     pub fn check(&self, path: impl Display) -> Result<(), FieldError> {
         match self.0.keys().next() {
             Some(name) => Err(FieldError::new(format_args!("{path}.{name}"), "unknown field")),
@@ -122,10 +134,11 @@ impl UnknownFields {
     }
 }
 
-/// Decodes `json`, the content of the field at `path`. An error names the member that does not fit.
+/// Decodes `json`, the value of the field at `path`. Use it in [`Check::check`](crate::checked::Check::check) to report
+/// a malformed spec in the status.
 ///
-/// A view that keeps its spec as raw JSON and decodes it with this can report a malformed spec in its status, where the
-/// whole type would be undecodable.
+/// # Errors
+/// If `json` does not fit `T`. The error has the full path of the field that is wrong, such as `spec.ports[0].port`.
 pub fn decode<T: DeserializeOwned>(path: &str, json: &str) -> Result<T, FieldError> {
     serde_path_to_error::deserialize(&mut serde_json::Deserializer::from_str(json)).map_err(|error| {
         let cause = error.inner().to_string();
@@ -138,8 +151,12 @@ pub fn decode<T: DeserializeOwned>(path: &str, json: &str) -> Result<T, FieldErr
     })
 }
 
-/// Rejects the list or map at `path` if its `length` is past `limit`. A CRD's `maxItems` does not apply to objects that
-/// were stored before it was set, so check those too.
+/// Checks that the list or map at `path`, which has `length` entries, has at most `limit`.
+///
+/// Use it even if the CRD has `maxItems`, because that does not apply to objects that were stored before it was set.
+///
+/// # Errors
+/// If `length` is greater than `limit`.
 pub fn check_length(path: impl Display, length: usize, limit: usize) -> Result<(), FieldError> {
     if length > limit {
         return Err(FieldError::new(path, format_args!("must have at most {limit} entries")));

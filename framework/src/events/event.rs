@@ -15,10 +15,10 @@ const MAX_NOTE: usize = 1024;
 const MAX_FIELD: usize = 128;
 const MAX_NAME: usize = 253;
 
-/// The object that an event is about.
+/// A reference to the object that an event is about: its kind, namespace, name and UID.
 ///
-/// It has no resourceVersion, because one series of events spans many. It has the UID, so an object that is made anew
-/// under an old name starts afresh.
+/// Because it has the UID, an object that is recreated under the same name does not inherit the old one's events. It
+/// has no resourceVersion, because one series of events spans many versions.
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
 pub struct Reference {
     kind: Kind,
@@ -33,7 +33,7 @@ impl Reference {
         Self::of(&K::api_kind(), object)
     }
 
-    /// Refers to an object of the given kind.
+    /// Refers to an object whose kind is known only at run time.
     pub fn of(kind: &Kind, object: &impl Object) -> Self {
         Self {
             kind: kind.clone(),
@@ -69,8 +69,10 @@ impl fmt::Display for Reference {
     }
 }
 
-/// An event for [`Recorder::record`](super::Recorder::record), which can name a second object, or a kind that is known
-/// only at run time.
+/// An event for [`Recorder::record`](super::Recorder::record).
+///
+/// [`Recorder::normal`](super::Recorder::normal) and `warning` cover most needs. Build an `Event` yourself to name a
+/// second object, or if the object's kind is known only at run time.
 ///
 /// ```
 /// use k8s_openapi::api::core::v1::ConfigMap;
@@ -99,20 +101,23 @@ pub(super) struct Topic {
 }
 
 impl Event {
-    /// Something that went as it should.
+    /// Creates a Normal event, for something that went as it should.
     ///
-    /// `reason` says why and `action` what was done, each as one word in UpperCamelCase; the server rejects empty ones.
-    /// `note` is a sentence for people.
+    /// `reason` says why the event occurred, such as `BackedUp`, and `action` says what the controller did, such as
+    /// `Backup`. Each is one UpperCamelCase word, and the API server rejects an empty one. `note` is a sentence for
+    /// people.
     pub fn normal(regarding: Reference, reason: &str, action: &str, note: impl AsRef<str>) -> Self {
         Self::new("Normal", regarding, reason, action, note.as_ref())
     }
 
-    /// Something that needs attention. The arguments are those of [`normal`](Self::normal).
+    /// Creates a Warning event, for something that needs attention. The arguments are those of
+    /// [`normal`](Self::normal).
     pub fn warning(regarding: Reference, reason: &str, action: &str, note: impl AsRef<str>) -> Self {
         Self::new("Warning", regarding, reason, action, note.as_ref())
     }
 
-    /// Names a second object. Events that differ in it form separate series, and so keep their own notes.
+    /// Names a second object that the event concerns, such as the child that was changed. Events with different related
+    /// objects are not merged into one series, so each keeps its own note.
     pub fn related(mut self, related: Reference) -> Self {
         self.topic.related = Some(related);
         self

@@ -1,7 +1,8 @@
 //! Kubernetes events (`events.k8s.io/v1`): what `kubectl describe` shows under an object.
 //!
-//! A [`Recorder`] puts events into a buffer, and never waits or fails. One [`Sink`] sends them. A manager runs the sink
-//! and gives each controller a recorder; without a manager, it goes like this:
+//! A [`Recorder`] puts events into a buffer, and never blocks or fails. A [`Sink`] sends them to the API server. A
+//! manager runs the sink, and a reconciler gets its recorder from
+//! [`Context::recorder`](crate::controller::Context::recorder). Without a manager, set them up like this:
 //!
 //! ```no_run
 //! use k8s_openapi::api::core::v1::ConfigMap;
@@ -21,19 +22,20 @@
 //! # }
 //! ```
 //!
-//! Events are for people, and may be lost. Whatever a program must know belongs in the object's status.
+//! Events are for people, and may be lost. Anything that a program must know belongs in the object's status.
 //!
 //! | Case | What happens |
 //! |---|---|
-//! | An event differs from an earlier one in nothing but its note | It joins that one's *series*, which keeps the first note. The server hears of the second at once; of later ones every 30 minutes, and when the series closes after 6 idle minutes. |
-//! | A controller starts more than 25 series of one type about one object | It gets one more every 5 minutes. The rest are dropped. |
-//! | 1,000 events wait to be sent | New ones are dropped, with a warning in the log. |
-//! | The server cannot be reached | The event is tried 12 times, about 10 s apart. |
-//! | The server refuses an event | It is logged and dropped. |
-//! | A note is longer than 1,024 bytes, or a reason or action longer than 128 | It is cut. |
+//! | An event repeats an earlier one, or differs only in its note | It is counted in the earlier event's *series*, which keeps the first note. The first repeat is written at once. After that, the count is written every 30 minutes, and when the series ends after 6 minutes without a repeat. |
+//! | A controller starts more than 25 series of one type, Normal or Warning, about one object | It may start one more every 5 minutes. The rest are dropped. |
+//! | 1,000 events are waiting to be sent | New ones are dropped, with a warning in the log. |
+//! | The API server cannot be reached | The event is tried 12 times, about 10 s apart. |
+//! | The API server rejects an event | It is logged and dropped. |
+//! | A note is longer than 1,024 bytes, or a reason or action longer than 128 | It is truncated. |
 //! | The object is cluster-scoped | The event goes into the namespace `default`. |
 //!
-//! The process needs `create` and `patch` on `events` in the group `events.k8s.io`.
+//! The process needs `create` and `patch` on `events` in the group `events.k8s.io`. Every controller's generated role
+//! includes them.
 
 mod event;
 mod recorder;
@@ -48,7 +50,8 @@ pub use sink::Sink;
 
 use crate::client::Client;
 
-/// Makes the two ends of one buffer of events. Nothing is sent until the sink [runs](Sink::run).
+/// Creates an event buffer, and returns its two ends: [`Events`] makes recorders, and the [`Sink`] sends what they
+/// record. Nothing is sent until you call [`Sink::run`]. A manager does all of this for you.
 pub fn channel(client: Client) -> (Events, Sink) {
     let (events, inbox) = recorder::buffer();
     (events, Sink::new(client, inbox))

@@ -34,7 +34,8 @@ impl Inbox {
     }
 }
 
-/// Makes [`Recorder`]s that share one [`Sink`](super::Sink).
+/// A factory for [`Recorder`]s that share one buffer and one [`Sink`](super::Sink). Get one from
+/// [`channel`](super::channel).
 #[derive(Clone, Debug)]
 pub struct Events {
     sender: mpsc::Sender<Recorded>,
@@ -42,15 +43,27 @@ pub struct Events {
 }
 
 impl Events {
-    /// A recorder whose events name `controller` as their source.
+    /// Returns a recorder whose events name `controller` as their source.
     ///
-    /// The server wants a name in the form of a label's key, such as `example.com/backup`.
+    /// The name must have the form of a label key, such as `example.com/backup`, or the API server rejects the events.
     pub fn recorder(&self, controller: &str) -> Recorder {
         Recorder { events: self.clone(), controller: controller.into() }
     }
 }
 
-/// Records the events of one controller. It never waits and never fails, and clones are cheap.
+/// Records Kubernetes events for one controller, like client-go's `EventRecorder`. It never blocks and never fails, and
+/// it is cheap to clone.
+///
+/// ```
+/// use k8s_openapi::api::apps::v1::StatefulSet;
+/// use trimtab::prelude::*;
+///
+/// fn announce(ctx: &Context, database: &StatefulSet, tables: usize) {
+///     ctx.recorder().normal(database, "BackedUp", "Backup", format!("Saved {tables} tables"));
+/// }
+/// ```
+///
+/// The [module's documentation](crate::events) says when events are merged or dropped.
 #[derive(Clone, Debug)]
 pub struct Recorder {
     events: Events,
@@ -58,12 +71,12 @@ pub struct Recorder {
 }
 
 impl Recorder {
-    /// Records an [`Event::normal`] about `object`.
+    /// Records a Normal event about `object`. [`Event::normal`] explains the arguments.
     pub fn normal(&self, object: &impl Typed, reason: &str, action: &str, note: impl AsRef<str>) {
         self.record(Event::normal(Reference::to(object), reason, action, note));
     }
 
-    /// Records an [`Event::warning`] about `object`.
+    /// Records a Warning event about `object`. [`Event::normal`] explains the arguments.
     pub fn warning(&self, object: &impl Typed, reason: &str, action: &str, note: impl AsRef<str>) {
         self.record(Event::warning(Reference::to(object), reason, action, note));
     }

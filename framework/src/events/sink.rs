@@ -17,7 +17,7 @@ const ATTEMPTS: u32 = 12;
 const SWEEP_PERIOD: Duration = Duration::from_secs(60);
 const FLUSH_TIME: Duration = Duration::from_secs(2);
 
-/// Sends what the recorders of one [`channel`](super::channel) record.
+/// Sends the events of one [`channel`](super::channel) to the API server, one at a time and in order.
 #[must_use = "no event is sent until the sink runs"]
 pub struct Sink {
     api: Api<v1::Event>,
@@ -35,9 +35,10 @@ impl Sink {
         std::iter::from_fn(|| self.inbox.receiver.try_recv().ok()).map(|recorded| recorded.event.topic.reason).collect()
     }
 
-    /// Sends events until `stop` is cancelled, then spends at most 2 s on those still in the buffer.
+    /// Sends events until `stop` is cancelled, and then spends at most 2 s on those still in the buffer. Errors are
+    /// logged, and do not end it.
     ///
-    /// Repeats that were only counted are not written then, so a process with nothing new to say stops without a write.
+    /// The counts of repeated events are not flushed on shutdown, so a process with no new event stops without a write.
     pub async fn run(self, stop: CancellationToken) {
         let host = rustix::system::uname().nodename().to_string_lossy().into_owned();
         run(self.inbox, SeriesTracker::new(host), &self.api, &stop).await;

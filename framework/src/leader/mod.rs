@@ -1,19 +1,21 @@
-//! Lets one of several replicas act, by electing it on a Lease.
+//! Leader election on a Lease, so that only one of several replicas runs its controllers.
 //!
-//! The others keep their caches warm, are ready, and write nothing. A manager holds an election when it is given
-//! [`Settings`]:
+//! The other replicas stand by: they keep their caches synced, report ready, and write nothing. `manager::main` turns
+//! the election on by default. If you create the manager yourself, give it [`Settings`]:
 //!
 //! ```
 //! let mut settings = trimtab::manager::Settings::default();
 //! settings.leader_election = Some(trimtab::leader::Settings::new("backup-operator"));
 //! ```
 //!
-//! No clock is compared with another machine's. A candidate takes a Lease that it has seen unchanged for the Lease's
-//! duration. A leader starts no write once its last renewal is older than the deadline plus one retry period, which
-//! is sooner. A write that was already under way may still land: the API server has no fencing.
+//! The election does not depend on synchronised clocks. A standby takes over a Lease once it has seen it unchanged for
+//! the lease duration, 15 s by default. The leader stops writing sooner than that: when its last renewal is older than
+//! the renew deadline plus one retry period, 12 s by default. A write that was already sent may still be applied later,
+//! because the API server has no fencing.
 //!
-//! A leader that cannot renew drops its reconciles and keeps trying. If the Lease still names it when the API server is
-//! back, nobody else has led, and it carries on. Otherwise its manager stops with an [`Error`].
+//! A leader that cannot renew in time drops its running reconciles, and keeps trying to reach the API server. If the
+//! Lease still names it then, no other replica has led, and it resumes. Otherwise its manager stops with an [`Error`].
+//! A manager that has [tasks](crate::manager::Manager::add_task) stops without trying to resume.
 
 mod elector;
 mod metrics;
@@ -25,31 +27,39 @@ use std::time::Duration;
 pub(crate) use elector::{Elector, Predecessor};
 pub(crate) use metrics::Metrics;
 
-/// Which Lease, and how quickly it changes hands.
+/// The options of a leader election. Start from [`Settings::new`], and set the fields that you need.
+///
+/// `lease_duration` must be longer than `renew_deadline`, which must be longer than 1.2 times `retry_period`. Otherwise
+/// creating the manager fails with [`Error::Settings`].
 #[derive(Clone, Debug)]
 #[non_exhaustive]
 pub struct Settings {
-    /// The Lease's name.
+    /// The name of the Lease. All replicas must use the same name.
     pub lease_name: String,
-    /// The Lease's namespace. By default the pod's, or that of the kubeconfig's context.
+    /// The namespace of the Lease. Default: the pod's namespace. Outside a pod, it is `install_namespace` if that
+    /// exists, and else the namespace of the kubeconfig's context.
     pub namespace: Option<String>,
-    /// The namespace that the program is installed in. Outside a pod and without a `namespace`, the Lease is there if
-    /// that namespace exists, so that a run from a workstation stands by while the installed program leads.
+    /// The namespace that the program is normally installed in. Default: `None`.
+    ///
+    /// It is used only outside a pod, and only if `namespace` is not set. A copy that you start on a workstation then
+    /// finds the installed program's Lease, and stands by instead of competing with it.
     pub install_namespace: Option<String>,
-    /// What this replica calls itself. By default the host's name and a random UUID.
+    /// This replica's name in the Lease, which must differ from every other replica's. Default: the host name and a
+    /// random UUID.
     pub identity: String,
-    /// How long others wait for a leader that has gone silent: 15 s. It is stored in whole seconds, rounded up.
+    /// How long a standby waits before it takes over from a leader that has stopped renewing. It is stored in whole
+    /// seconds, rounded up. Default: 15 s.
     pub lease_duration: Duration,
-    /// How long a leader tries to renew before it gives up: 10 s.
+    /// How long the leader keeps retrying a renewal before it stops acting as the leader. Default: 10 s.
     pub renew_deadline: Duration,
-    /// How often a leader renews: every 2 s. Candidates look twice as often.
+    /// How often the leader renews the Lease. Standbys check it about twice as often. Default: 2 s.
     pub retry_period: Duration,
-    /// Whether to give the Lease up on stopping, so that another need not wait for it to expire. On by default.
+    /// Whether to release the Lease on shutdown, so that a standby need not wait for it to expire. Default: `true`.
     pub release: bool,
 }
 
 impl Settings {
-    /// The defaults, for the Lease of this name.
+    /// Returns the default settings for the Lease `lease_name`.
     pub fn new(lease_name: impl Into<String>) -> Self {
         Self {
             lease_name: lease_name.into(),
@@ -81,20 +91,21 @@ impl Settings {
     }
 }
 
-/// Why there is no election, or why this replica no longer leads.
+/// Why the election could not start, or why this replica is no longer the leader.
 #[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
 #[non_exhaustive]
 pub enum Error {
-    /// The settings contradict each other.
+    /// The settings are invalid. The text says which rule they break.
     #[error("cannot hold a leader election: {0}")]
     Settings(&'static str),
-    /// The Lease names another holder.
+    /// Another replica holds the Lease. This is its identity.
     #[error("lost the lease to {0}")]
     TakenOver(String),
-    /// No renewal succeeded before the deadline.
+    /// No renewal succeeded before the deadline. The text is the last failure.
     #[error("lost the lease, which could not be renewed in time: {0}")]
     NotRenewed(String),
-    /// For a minute, every controller has waited for a stale cache. Another replica may do better.
+    /// This replica gave up the Lease, because for a minute no controller could run: each was waiting for a cache that
+    /// is behind the API server. Another replica may do better.
     #[error("gave up the lease, because no controller can run: {0}")]
     CachesStale(String),
 }

@@ -2,14 +2,14 @@ use std::{io, net::SocketAddr, time::Duration};
 
 use crate::{client::ConnectError, controller::SetupError};
 
-/// The failure of a task that was added to a manager.
+/// The error that a manager's task or an operator's setup function returns. `?` converts any error into it.
 pub type TaskError = Box<dyn std::error::Error + Send + Sync>;
 
-/// Why a manager could not start, or stopped. Each message is written for the person who runs the program.
+/// Why a manager could not start, or why it stopped. Each message is written for the person who runs the program.
 #[derive(Debug, thiserror::Error)]
 #[non_exhaustive]
 pub enum Error {
-    /// There is no usable kubeconfig.
+    /// There is no usable kubeconfig or service account.
     #[error(transparent)]
     Connect(#[from] ConnectError),
     /// A port cannot be opened.
@@ -23,19 +23,19 @@ pub enum Error {
         /// What the system said, or why the address is not allowed.
         cause: io::Error,
     },
-    /// Two users of one cache want different things kept in it, or an informer stopped before it had synced.
+    /// The same objects are cached twice with different transforms, or an informer stopped before it had synced.
     #[error(transparent)]
     Informer(#[from] crate::informer::Error),
-    /// The election is set up wrongly, or the lease was lost.
+    /// The leader election settings are invalid, or this replica has lost the Lease.
     #[error(transparent)]
     Leader(#[from] crate::leader::Error),
-    /// A metric's name is taken.
+    /// A metric with the same name is already registered.
     #[error("cannot register the metrics")]
     Metrics(#[from] prometheus::Error),
-    /// Two controllers have one name.
+    /// Two controllers have this name.
     #[error("two controllers are named {0:?}. Their metrics and logs need different names")]
     DuplicateController(String),
-    /// A controller is put together wrongly.
+    /// A controller's declarations have a mistake.
     #[error("cannot set up controller {name}")]
     #[non_exhaustive]
     Setup {
@@ -44,13 +44,14 @@ pub enum Error {
         /// The mistake.
         source: SetupError,
     },
-    /// The caches did not sync in time.
+    /// The API server could not be reached, or the caches did not sync, within the [sync
+    /// timeout](super::Settings::sync_timeout).
     #[error("not ready after {waited:?}: {cause}")]
     #[non_exhaustive]
     NotSynced {
         /// The time allowed.
         waited: Duration,
-        /// Each kind that is missing, and its last failure.
+        /// Why the API server cannot be reached, or each kind that has not synced and its last error.
         cause: String,
     },
     /// A task failed or panicked.
@@ -62,7 +63,7 @@ pub enum Error {
         /// Its error.
         source: TaskError,
     },
-    /// Something did not stop in time, and was dropped.
+    /// A reconcile or a task did not finish within the grace period, and was dropped.
     #[error("{names} did not stop within {allowed:?}, and had to be aborted")]
     #[non_exhaustive]
     GracePeriod {
@@ -71,10 +72,10 @@ pub enum Error {
         /// The grace period.
         allowed: Duration,
     },
-    /// A second signal came while the manager was stopping.
+    /// A second signal arrived during the shutdown.
     #[error("stopped at once by a second signal")]
     Interrupted,
-    /// Signals cannot be received.
+    /// The signal handlers cannot be installed.
     #[error("cannot listen for signals")]
     Signal(#[source] io::Error),
 }

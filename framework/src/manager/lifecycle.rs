@@ -37,10 +37,12 @@ struct Stages {
 type Workers = Vec<(String, BoxFuture<'static, ()>)>;
 
 impl Manager {
-    /// Runs until SIGINT or SIGTERM, and then stops as [`run`](Self::run) does.
+    /// Runs the manager until SIGINT or SIGTERM, and then shuts down as [`run`](Self::run) does.
     ///
     /// # Errors
-    /// As `run`. A second signal drops everything at once, and gives [`Error::Interrupted`].
+    /// - Those of `run`.
+    /// - [`Error::Interrupted`] if a second signal arrives during the shutdown. Everything is then dropped at once.
+    /// - [`Error::Signal`] if the signal handlers cannot be installed.
     pub async fn run_until_signal(self) -> Result<(), Error> {
         self.run_until_interrupted(signal::listen().map_err(Error::Signal)?).await
     }
@@ -56,15 +58,21 @@ impl Manager {
         }
     }
 
-    /// Runs until `stop`. Then no new reconcile starts, and those under way have the grace period to finish.
-    /// When this returns, every task of the manager has ended.
+    /// Runs the manager until `stop` is cancelled or something fails.
     ///
-    /// Once the caches have synced, no outage of the API server ends it, unless another replica takes the Lease
-    /// meanwhile, or a leader that has [tasks](Self::add_task) cannot renew it.
+    /// It then starts no new reconcile, and gives running reconciles and tasks the [grace
+    /// period](super::Settings::grace_period) to finish. When this returns, all of the manager's tasks have ended.
+    ///
+    /// Once the caches have synced, the manager survives an outage of the API server. The exceptions are a leader whose
+    /// Lease is taken or deleted meanwhile, and a leader that has [tasks](Self::add_task) and cannot renew it.
     ///
     /// # Errors
-    /// If a controller is set up wrongly, the caches do not sync in time, a task fails, the lease is lost, or
-    /// the grace period is overrun.
+    /// - [`Error::Setup`], [`Error::DuplicateController`] or [`Error::Informer`] if the controllers are declared
+    ///   wrongly.
+    /// - [`Error::NotSynced`] if the API server cannot be reached, or the caches do not sync, in time.
+    /// - [`Error::Task`] if a task fails or panics.
+    /// - [`Error::Leader`] if this replica loses the Lease or gives it up.
+    /// - [`Error::GracePeriod`] if a reconcile or a task does not finish in time.
     pub async fn run(mut self, stop: CancellationToken) -> Result<(), Error> {
         // Informers that never get to run have handlers and waiters too.
         let informers = self.informers().close_on_drop();

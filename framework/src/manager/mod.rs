@@ -1,10 +1,12 @@
-//! Runs informers, controllers and tasks as one program, and serves its probes, metrics and inspector.
+//! The manager, which runs informers, controllers and tasks as one program, and serves its probes, metrics and
+//! inspector.
 //!
-//! It starts the servers, then the caches, and once those have synced the tasks and controllers. It stops them in
-//! the reverse order, so a reconcile that is finishing still has its caches, and its events are still sent.
+//! It starts the HTTP servers, then the caches, and once those have synced, the tasks and controllers. On shutdown the
+//! controllers and tasks stop first, so a reconcile that is finishing still has its caches, and its events are still
+//! sent.
 //!
-//! Most programs need only `manager::main`, from the feature `cli`, which adds flags, logs and an election. To embed
-//! controllers in a program of your own, make a [`Manager`] yourself:
+//! Most programs need only `manager::main`, from the feature `cli`, which adds flags, logging and leader election. To
+//! embed controllers in a program of your own, create a [`Manager`] yourself:
 //!
 //! ```no_run
 //! use k8s_openapi::api::core::v1::Namespace;
@@ -70,27 +72,31 @@ use server::Listener;
 pub use signal::stop_on_signal;
 use stage::Task;
 
-/// How a manager connects, what it serves, and how patient it is.
+/// The options of a [`Manager`]. Start from `Settings::default()`, and set the fields that you need.
 #[derive(Clone, Debug)]
 #[non_exhaustive]
 pub struct Settings {
-    /// How [`Manager::connect`] reaches the cluster.
+    /// How [`Manager::connect`] finds and talks to the API server.
     pub client: client::Settings,
-    /// How informers list.
+    /// How the informers list and watch.
     pub reflector: reflector::Settings,
-    /// Where to serve `/metrics`. Nowhere by default. `[::]` falls back to `0.0.0.0` where there is no IPv6.
+    /// The address that serves `/metrics`. Default: `None`, which turns it off. `[::]` falls back to `0.0.0.0` on a
+    /// host without IPv6.
     pub metrics_address: Option<SocketAddr>,
-    /// Where to serve `/healthz` and `/readyz`, from a thread of their own. Default: nowhere.
+    /// The address that serves `/healthz` and `/readyz`. Default: `None`, which turns them off. They are served from a
+    /// thread of their own, so busy reconcilers cannot make a probe time out.
     pub probe_address: Option<SocketAddr>,
-    /// Where to serve the inspector, a read-only web page of the informers, the queues and each key's recent
-    /// reconciles.
-    /// Nowhere by default. It has no login, so the address must be on loopback.
+    /// The address that serves the inspector, a read-only web page for debugging the controllers. Default: `None`,
+    /// which turns it off. The inspector has no login, so this must be a loopback address.
     pub inspect_address: Option<SocketAddr>,
-    /// How long the caches may take to sync before the manager fails: 2 minutes.
+    /// How long the manager may take at startup to reach the API server and sync the caches. After that, it fails with
+    /// [`Error::NotSynced`]. Default: 2 minutes.
     pub sync_timeout: Duration,
-    /// How long reconciles and tasks may take to finish once the manager stops: 30 s.
+    /// How long running reconciles and tasks may take to finish on shutdown. After that they are dropped, and the
+    /// manager returns [`Error::GracePeriod`]. Default: 30 s.
     pub grace_period: Duration,
-    /// Holds an election, so that of several replicas only one runs controllers and writes. Off by default.
+    /// Turns on leader election, so that only one of several replicas runs controllers and writes. Default: `None`,
+    /// with which every replica does.
     pub leader_election: Option<leader::Settings>,
 }
 
@@ -109,7 +115,11 @@ impl Default for Settings {
     }
 }
 
-/// Owns what controllers share, and their lifetimes.
+/// Runs controllers and tasks, and owns what they share: the client, the informers, the metrics registry and the event
+/// recorder.
+///
+/// Create one with [`connect`](Self::connect), [`add`](Self::add) the controllers, and call
+/// [`run_until_signal`](Self::run_until_signal). The [module's documentation](crate::manager) has an example.
 pub struct Manager {
     settings: Settings,
     environment: Environment,
@@ -131,19 +141,21 @@ pub struct Manager {
 }
 
 impl Manager {
-    /// Finds the cluster as `kubectl` does, and opens the ports. It sends no request yet.
+    /// Creates a manager for the cluster of your kubeconfig, or else of the pod's service account. It opens the ports
+    /// in `settings`, but sends no request until it runs.
     ///
     /// # Errors
-    /// If there is no usable kubeconfig, or a port cannot be opened.
+    /// [`Error::Connect`] if there is no usable kubeconfig or service account, and otherwise the errors of
+    /// [`new`](Self::new).
     pub async fn connect(settings: Settings) -> Result<Self, Error> {
         Self::new(Client::connect(settings.client.clone()).await?, settings)
     }
 
-    /// A manager on a client that you made. `settings.client` is not read.
+    /// Creates a manager that uses an existing client, and opens the ports in `settings`. `settings.client` is ignored.
     ///
     /// # Errors
-    /// If a port cannot be opened, the inspector's is not on loopback, or the election's settings contradict each
-    /// other.
+    /// - [`Error::Bind`] if a port cannot be opened, or the inspector's address is not on loopback.
+    /// - [`Error::Leader`] if the leader election settings are invalid.
     pub fn new(client: Client, settings: Settings) -> Result<Self, Error> {
         let registry = Registry::new();
         let client = client.metered(client::Metrics::new(&registry)?);
@@ -189,7 +201,10 @@ impl Manager {
         })
     }
 
-    /// The shared informer for every object of type `K`. If that is cached with a transform, [`run`](Self::run) fails.
+    /// Returns the shared informer for all objects of type `K`, and creates it on the first call. Its store is empty
+    /// until the manager runs.
+    ///
+    /// If the same objects are already cached with a transform, [`run`](Self::run) fails with [`Error::Informer`].
     pub fn informer<K: Typed>(&self) -> SharedInformer<K> {
         let (informer, clash) = self.informers().get_or_make(Watch::new());
         if let Some(clash) = clash {
@@ -198,38 +213,42 @@ impl Manager {
         informer
     }
 
-    /// The shared informer for a narrower scope, a transform or a kind known only at run time.
+    /// Returns the shared informer for `watch`, and creates it on the first call. Use it for a narrower scope, a
+    /// transform, or a kind that is known only at run time.
     ///
     /// # Errors
-    /// If one exists for this kind, scope and type, but with another transform.
+    /// If an informer for the same kind, scope and type exists with a different transform.
     pub fn informer_for<K: Object>(&self, watch: Watch<K>) -> Result<SharedInformer<K>, informer::Error> {
         self.informers().informer_for(watch)
     }
 
-    /// The factory behind [`informer`](Self::informer). A clone of it can make informers while the manager runs.
+    /// Returns the informer factory. Clone it if you need to create informers while the manager runs.
     pub fn informers(&self) -> &Factory {
         &self.environment.informers
     }
 
-    /// The client. Inside a reconciler use the context's, which remembers its writes. With an election,
-    /// its writes fail unless this replica leads.
+    /// Returns the manager's client. With leader election, its writes fail unless this replica is the leader.
+    ///
+    /// In a reconciler, use [`Context::api`](controller::Context::api) instead. Only then does the next reconcile wait
+    /// for the caches to show your writes.
     pub fn client(&self) -> &Client {
         &self.environment.client
     }
 
-    /// The registry that `/metrics` serves. Register your own metrics in it.
+    /// Returns the Prometheus registry that `/metrics` serves. Register your own metrics in it.
     pub fn registry(&self) -> &Registry {
         &self.environment.registry
     }
 
     /// Lists the resources of `informer` in the inspector, and counts them in the metric `trimtab_resources`, by the
-    /// state that their `Ready` condition shows. `conditions` finds the conditions in a resource's status.
+    /// state of their `Ready` condition. `reconcile_object` does this for you, so it is needed only for a controller
+    /// that reconciles by key.
     ///
-    /// `controller` is the name of the controller that reconciles them. One that is built with
-    /// [`reconcile_object`](controller::Controller::reconcile_object) needs no such call.
+    /// `controller` is the name of the controller that reconciles them. `conditions` returns the conditions in a
+    /// resource's status, or `None` if it has no status.
     ///
     /// # Errors
-    /// If this controller's resources of this kind are counted already.
+    /// If this kind is already counted for this controller.
     pub fn count_resources<K: Object>(
         &self,
         controller: &str,
@@ -240,35 +259,60 @@ impl Manager {
         self.environment.count(status::Resources::new(controller, informer.kind(), informer.store(), ready))
     }
 
-    /// Records Kubernetes events in this name. Each controller's context has a recorder already.
+    /// Returns a recorder for Kubernetes events that names `name` as their source, for use in a task. A reconciler gets
+    /// one from its context.
     pub fn recorder(&self, name: &str) -> Recorder {
         self.environment.events.recorder(name)
     }
 
-    /// Where metrics are served, with the real port if the setting's was 0.
+    /// Returns the address that serves metrics, or `None` if they are off. If the configured port was 0, this has the
+    /// port that the system chose.
     pub fn metrics_address(&self) -> Option<SocketAddr> {
         self.metrics_listener.as_ref().map(Listener::address)
     }
 
-    /// Where probes are served, with the real port if the setting's was 0.
+    /// Returns the address that serves the probes, or `None` if they are off. If the configured port was 0, this has
+    /// the port that the system chose.
     pub fn probe_address(&self) -> Option<SocketAddr> {
         self.probe_listener.as_ref().map(Listener::address)
     }
 
-    /// Where the inspector is served, with the real port if the setting's was 0.
+    /// Returns the address that serves the inspector, or `None` if it is off. If the configured port was 0, this has
+    /// the port that the system chose.
     pub fn inspect_address(&self) -> Option<SocketAddr> {
         self.inspect_listener.as_ref().map(Listener::address)
     }
 
-    /// Adds a controller. Its name must be unique, which [`run`](Self::run) checks.
+    /// Adds a controller, which starts when the manager runs. If two controllers have the same name, [`run`](Self::run)
+    /// fails with [`Error::DuplicateController`].
     pub fn add(&mut self, controller: Built) {
         self.controllers.push(controller);
     }
 
-    /// Adds a task that acts on the cluster, and so runs only on the leader.
+    /// Adds a background task that runs only on the leader, like a controller-runtime `Runnable`. It starts once the
+    /// caches have synced. Without leader election, it runs on every replica.
     ///
-    /// It should return soon after its token is cancelled. It may return earlier; an error stops the manager.
-    /// A task cannot be paused as controllers can, so a manager that has one stops when it cannot renew its Lease.
+    /// The task is given a token that is cancelled on shutdown, and must then return within the grace period. If it
+    /// returns `Ok` earlier, it is not restarted. If it returns an error or panics, the manager stops with
+    /// [`Error::Task`].
+    ///
+    /// ```
+    /// use std::time::Duration;
+    ///
+    /// use trimtab::manager::Manager;
+    ///
+    /// fn add_report(manager: &mut Manager) {
+    ///     manager.add_task("report", |stop| async move {
+    ///         while stop.run_until_cancelled(tokio::time::sleep(Duration::from_secs(3600))).await.is_some() {
+    ///             tracing::info!("sending the hourly report");
+    ///         }
+    ///         Ok(())
+    ///     });
+    /// }
+    /// ```
+    ///
+    /// Controllers pause while the Lease cannot be renewed, but a task cannot be paused. So a manager that has such a
+    /// task stops when it cannot renew its Lease in time.
     pub fn add_task<F>(&mut self, name: &str, task: impl FnOnce(CancellationToken) -> F + Send + 'static)
     where
         F: Future<Output = Result<(), TaskError>> + Send + 'static,
@@ -276,8 +320,10 @@ impl Manager {
         self.leader_tasks.push(Task::new(name, task));
     }
 
-    /// As [`add_task`](Self::add_task), for one that is safe to run on every replica at once. It starts before the
-    /// other tasks and the controllers, and has ended before the other tasks are asked to.
+    /// Like [`add_task`](Self::add_task), for a task that runs on every replica, whether or not it is the leader.
+    ///
+    /// It starts after the caches have synced, and before the controllers and the leader's tasks. On shutdown, the
+    /// leader's tasks are asked to stop only after it has ended.
     pub fn add_replica_task<F>(&mut self, name: &str, task: impl FnOnce(CancellationToken) -> F + Send + 'static)
     where
         F: Future<Output = Result<(), TaskError>> + Send + 'static,
@@ -285,13 +331,20 @@ impl Manager {
         self.replica_tasks.push(Task::new(name, task));
     }
 
-    /// Adds a check to `/readyz`, beside `caches`. A failure's reason is logged, and not served.
+    /// Adds a check to `/readyz`, beside the built-in check `caches`. It is also served alone, at `/readyz/NAME`.
+    ///
+    /// `check` is called for each probe, and must not block. If it returns an error, the probe gets status 500. The
+    /// error's text is logged at debug level, and is not sent to the caller. If several checks have the same name, all
+    /// must pass.
     pub fn add_readiness_check(&mut self, name: &str, check: impl Fn() -> Result<(), String> + Send + Sync + 'static) {
         self.readiness.add(name, check);
     }
 
-    /// Adds a check to `/healthz`, beside `ping`. Failing it has the pod restarted, so it should not depend on the
-    /// API server.
+    /// Adds a check to `/healthz`, beside the built-in check `ping`. It works as
+    /// [`add_readiness_check`](Self::add_readiness_check) describes.
+    ///
+    /// The kubelet restarts a container that fails its liveness probe, so the check should not depend on the API
+    /// server.
     pub fn add_liveness_check(&mut self, name: &str, check: impl Fn() -> Result<(), String> + Send + Sync + 'static) {
         self.liveness.add(name, check);
     }

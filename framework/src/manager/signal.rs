@@ -8,18 +8,18 @@ use tokio_util::sync::CancellationToken;
 use super::Error;
 use crate::logging::Stderr;
 
-/// Returns a token that the first SIGINT or SIGTERM cancels. A second signal flushes `stderr` and ends the process
-/// at once, with status 1.
+/// Returns a token that is cancelled by the first SIGINT or SIGTERM. A second signal flushes `stderr` and exits the
+/// process at once, with status 1.
 ///
-/// [`Manager::run_until_signal`](super::Manager::run_until_signal) listens only once the manager runs. Use this
-/// instead if the program should also stop cleanly before that, such as while it connects, and pass the token to
+/// [`Manager::run_until_signal`](super::Manager::run_until_signal) handles signals only once the manager runs. If the
+/// program should also stop cleanly before that, such as while it connects, call this first and pass the token to
 /// [`Manager::run`](super::Manager::run).
 ///
 /// # Errors
-/// If the signal handlers cannot be installed.
+/// [`Error::Signal`] if the signal handlers cannot be installed.
 ///
 /// # Panics
-/// Outside a tokio runtime.
+/// If it is called outside a tokio runtime.
 pub fn stop_on_signal(mut stderr: Stderr) -> Result<CancellationToken, Error> {
     let signals = listen().map_err(Error::Signal)?;
     let stop = CancellationToken::new();

@@ -6,14 +6,17 @@ use super::{Error, Manager, server::Listener, stage::Task};
 use crate::webhook::{Install, Server, Webhooks};
 
 impl Manager {
-    /// Serves webhooks over TLS on `address`, and returns that with the real port if it was 0.
+    /// Serves `webhooks` over TLS on `address`. Returns the bound address, which has the port that the system chose if
+    /// you gave 0. `manager::main` calls this for you.
     ///
-    /// They are served whether or not this replica leads. They start before the caches, and stop after all else.
-    /// `/readyz` gains the check `webhooks`. If there is a conversion webhook, it loses the check `caches`: those may
-    /// need the conversion, and a Service sends nothing to a pod that is not ready.
+    /// Every replica serves the webhooks, whether or not it is the leader. They start before the caches and stop last.
+    ///
+    /// `/readyz` gains the check `webhooks`, which passes once there is a valid certificate. With a conversion webhook,
+    /// the check `caches` is removed. Otherwise startup could deadlock: the caches may need the conversion to sync, and
+    /// a Service sends no request to a pod that is not ready.
     ///
     /// # Errors
-    /// If the port cannot be opened, or the manager already has webhooks.
+    /// [`Error::Bind`] if the port cannot be opened, and [`Error::Metrics`] if the manager already has webhooks.
     pub fn add_webhooks(
         &mut self,
         webhooks: Webhooks,

@@ -15,13 +15,13 @@ use crate::{
     rbac::{Rules, Verb},
 };
 
-/// Where an operator is installed, which gives the objects of its webhooks their names.
+/// The name and namespace under which an operator is installed. The objects that its webhooks need are named after it:
 ///
 /// | Object | Name |
 /// |---|---|
-/// | The Service, which selects the pods with the label `app.kubernetes.io/name: NAME` on port 9443 | `NAME-webhook` |
+/// | The Service, which sends to port 9443 of the pods with the label `app.kubernetes.io/name: NAME` | `NAME-webhook` |
 /// | The Secret with the operator's own certificates | `NAME-webhook-tls` |
-/// | The mutating and the validating configuration | `NAME` |
+/// | The mutating and the validating webhook configuration | `NAME` |
 #[derive(Clone, Debug)]
 pub struct Install {
     name: String,
@@ -38,13 +38,16 @@ pub struct VersionMismatch {
 }
 
 impl Install {
-    /// The operator `name` in `namespace`.
+    /// Describes the operator `name`, installed in `namespace`.
     pub fn new(name: &str, namespace: &str) -> Self {
         Self { name: name.into(), namespace: namespace.into(), url: None }
     }
 
-    /// Has the API server call this URL in place of the Service, for a run outside the cluster. The operator's own
-    /// certificate is valid for `localhost`, `127.0.0.1` and `host.docker.internal`.
+    /// Makes the API server call the webhooks at this base URL, for an operator that runs outside the cluster. Default:
+    /// `None`, with which it calls the Service.
+    ///
+    /// The URL's host must be in the certificate. The operator's own is valid for `localhost`, `127.0.0.1` and
+    /// `host.docker.internal`.
     #[must_use]
     pub fn url(self, url: Option<String>) -> Self {
         Self { url, ..self }
@@ -96,7 +99,10 @@ impl Install {
 }
 
 impl Webhooks {
-    /// The Service and the configurations. They have no `caBundle`, so applying them again does not reset it.
+    /// Returns the Service and the webhook configurations, which the `webhooks` command prints. The Service is left out
+    /// if `install` has a URL, and a configuration is left out if it would be empty.
+    ///
+    /// The configurations have no `caBundle`, so applying them again does not reset it.
     pub fn manifests(&self, install: &Install) -> Vec<Value> {
         let service = json!({
             "apiVersion": "v1",
@@ -115,7 +121,8 @@ impl Webhooks {
         install.url.is_none().then_some(service).into_iter().chain(configurations).collect()
     }
 
-    /// `crds`, in which each kind that is converted has all of its versions and names its webhook.
+    /// Returns `crds` with the conversions added. Each kind that was passed to [`converting`](Self::converting) gets
+    /// one CRD, which has all of its versions and names the webhook. Other CRDs are unchanged.
     ///
     /// # Errors
     /// If the versions of a kind differ in their group, names or scope.
@@ -148,8 +155,10 @@ impl Webhooks {
         Ok(crds)
     }
 
-    /// What keeping the operator's own certificate needs. Beyond creating a Secret in its namespace, each permission is
-    /// for one named object.
+    /// Returns the RBAC permissions that the operator needs to manage its own certificate. With
+    /// [`certificate_files`](Self::certificate_files), it needs none.
+    ///
+    /// They allow creating Secrets in the operator's namespace. Every other permission is limited to one named object.
     pub fn rules(&self, install: &Install) -> Rules {
         let CertificateSource::Own { .. } = self.source else { return Rules::new() };
         let secret = Rules::new().allow::<Secret>(&[Verb::Create]);

@@ -1,4 +1,4 @@
-//! Defaulting, validating and conversion webhooks, each as a typed function.
+//! Defaulting, validating and conversion webhooks, each written as a typed function.
 //!
 //! ```
 //! use k8s_openapi::api::core::v1::Service;
@@ -18,9 +18,9 @@
 //! let operator = Operator::new().webhooks(Webhooks::new().defaulting(label_team).validating(keep_team));
 //! ```
 //!
-//! Every replica serves them. By default the operator makes its own certificate, shares it through a Secret, rotates
-//! it, and keeps the `caBundle` of its configurations current. The command `webhooks` of `manager::main` prints those
-//! configurations.
+//! Every replica serves them. By default the operator creates its own certificate, shares it between replicas through a
+//! Secret, rotates it, and keeps the `caBundle` of its webhook configurations current. The `webhooks` command of
+//! `manager::main` prints those configurations.
 
 mod admission;
 mod certificate;
@@ -46,13 +46,18 @@ const DEFAULT_LIFETIME: Duration = Duration::from_secs(365 * 24 * 60 * 60);
 const MIN_LIFETIME: Duration = Duration::from_secs(30);
 const MAX_LIFETIME: Duration = Duration::from_secs(100 * 365 * 24 * 60 * 60);
 
-/// A program's webhooks. Give them to [`Operator::webhooks`](crate::manager::Operator::webhooks).
+/// A program's webhooks. Pass them to [`Operator::webhooks`](crate::manager::Operator::webhooks).
 ///
-/// The functions run on tokio's threads for blocking work, and should be quick: the API server waits 10 s for them. One
-/// that panics denies the request.
+/// The functions run on tokio's blocking threads. Keep them quick, because the API server waits only 10 s. If a
+/// function panics, the request is denied.
 ///
-/// Defaulting and validating are skipped for an update that changes only finalizers or owner references. An object that
-/// was stored before a rule existed can therefore always be deleted.
+/// Defaulting and validating webhooks are called for creates and updates, and not for deletes. They have
+/// `failurePolicy: Fail`, so those requests are rejected while no replica answers. Two cases are exempt:
+///
+/// - An update that changes only finalizers or owner references is always allowed. So an object that was stored before
+///   a rule existed can still be deleted.
+/// - For a built-in kind, objects in `kube-system` and in the operator's own namespace are not sent to the webhook. So
+///   a webhook on Pods cannot keep its own pods from starting.
 #[must_use]
 pub struct Webhooks {
     admissions: Vec<Admission>,
@@ -68,20 +73,25 @@ enum CertificateSource {
 }
 
 impl Webhooks {
-    /// No webhooks yet.
+    /// Creates an empty set of webhooks that uses the operator's own certificate.
     pub fn new() -> Self {
         let source = CertificateSource::Own { lifetime: DEFAULT_LIFETIME };
         Self { admissions: Vec::new(), conversions: BTreeMap::new(), source }
     }
 
-    /// Lets `default` change each object of the kind as it is created or updated. Only what it changes is patched, so
-    /// fields that `K` lacks stay as they are.
+    /// Adds a mutating webhook, which calls `default` on each object of type `K` that is created or updated.
+    ///
+    /// Only the fields that `default` changes are patched, so fields that `K` lacks are kept. An object that cannot be
+    /// decoded as a `K` is denied.
     pub fn defaulting<K: Typed + Serialize>(self, default: impl Fn(&mut K) + Send + Sync + 'static) -> Self {
         self.admitting(Admission::defaulting(default))
     }
 
-    /// Lets `validate` deny the creation or update of an object, with a message for the user. On an update it also gets
-    /// the old object, unless that cannot be decoded, so that a broken object can be fixed.
+    /// Adds a validating webhook, which calls `validate(new, old)` for each object of type `K` that is created or
+    /// updated. An `Err` denies the request, and the user sees its message.
+    ///
+    /// `old` is `None` on a create. It is also `None` if the stored object cannot be decoded, so that a broken object
+    /// can be fixed. A new object that cannot be decoded is denied.
     pub fn validating<K: Typed>(
         self,
         validate: impl Fn(&K, Option<&K>) -> Result<(), String> + Send + Sync + 'static,
@@ -97,11 +107,15 @@ impl Webhooks {
         self
     }
 
-    /// Serves another version of a custom resource beside `Stored`, the version that etcd holds. Call it once for each
-    /// such version. The command `crd` then prints one definition with all of them.
+    /// Adds a conversion webhook between the version `Other` of a custom resource and `Stored`, the version that etcd
+    /// holds. Call it once for each other version. The `crd` command then prints one CRD with all of them.
     ///
-    /// The functions need only convert the spec. The metadata is carried over, and so is the status unless the result
-    /// has one. Labels and annotations that the result has replace the old ones.
+    /// Two other versions are converted by way of `Stored`. If a function returns an error, the API request fails with
+    /// that message.
+    ///
+    /// The functions need to convert only the spec. The original's metadata is copied to the result, and so is its
+    /// status unless the result has one. If the result has labels or annotations, they replace all of the original's.
+    /// So to add one annotation, start from a copy of the original's annotations.
     pub fn converting<Other, Stored>(
         mut self,
         to_stored: impl Fn(Other) -> Result<Stored, String> + Send + Sync + 'static,
@@ -116,15 +130,19 @@ impl Webhooks {
         self
     }
 
-    /// How long the operator's own certificates are valid. Each is replaced after a third of that. Default: a year.
-    /// The minimum is 30 s.
+    /// Sets how long the operator's own certificates are valid. A successor is created after a third of that time.
+    /// Default: one year. The value is clamped to between 30 s and 100 years.
+    ///
+    /// This undoes an earlier call of [`certificate_files`](Self::certificate_files).
     pub fn certificate_lifetime(self, lifetime: Duration) -> Self {
         Self { source: CertificateSource::Own { lifetime: lifetime.clamp(MIN_LIFETIME, MAX_LIFETIME) }, ..self }
     }
 
-    /// Serves `tls.crt` and `tls.key` from this folder, and reads them again every second. The operator then makes no
-    /// certificate and writes no `caBundle`. The generated configurations ask cert-manager to fill that in, from the
-    /// Certificate `NAME-webhook` in the operator's namespace.
+    /// Serves `tls.crt` and `tls.key` from `folder`, instead of a certificate that the operator creates. The files are
+    /// read again every second, so a renewed certificate needs no restart.
+    ///
+    /// The operator then writes no Secret and no `caBundle`. The generated configurations ask cert-manager to inject
+    /// the `caBundle` from the Certificate `NAME-webhook` in the operator's namespace.
     pub fn certificate_files(self, folder: impl Into<PathBuf>) -> Self {
         Self { source: CertificateSource::Files(folder.into()), ..self }
     }

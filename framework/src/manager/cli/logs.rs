@@ -30,7 +30,7 @@ const DEPENDENCIES: &[&str] = &[
     "ureq_proto",
 ];
 
-/// The form of log lines.
+/// The format of log lines: `Text` for people, or `Json`, with one object on each line, for log collectors.
 #[derive(Clone, Copy, Debug, clap::ValueEnum)]
 #[allow(missing_docs, reason = "clap would print them as a list in `--help`")]
 pub enum LogFormat {
@@ -50,11 +50,16 @@ impl fmt::Display for BadFilter {
 
 impl std::error::Error for BadFilter {}
 
-/// Logs what `RUST_LOG` asks for, or else `default`, for the program `name`. Without a `format`, the lines are text on a
-/// terminal and JSON elsewhere.
+/// Installs the global `tracing` subscriber, which writes to `stderr`, and sends panic messages there too.
+///
+/// The filter is `RUST_LOG`, or `default` if that is unset or empty. `name` is the program's name, which the filter may
+/// use as a target. If `format` is `None`, lines are text on a terminal and JSON elsewhere.
+///
+/// Whatever the filter says, the HTTP, TLS and Kubernetes client libraries log only warnings and errors, because their
+/// verbose output can include credentials and Secrets.
 ///
 /// # Errors
-/// If `RUST_LOG` is not valid, or the program has set a `tracing` subscriber of its own.
+/// If the filter is invalid, or a global subscriber is already installed.
 pub fn start_logs(name: &str, stderr: Stderr, format: Option<LogFormat>, default: &str) -> anyhow::Result<()> {
     let asked = env::var("RUST_LOG").ok().filter(|directives| !directives.trim().is_empty());
     let filter = filter(asked.as_deref().unwrap_or(default), name)?;

@@ -1,7 +1,7 @@
-//! The command line of an operator: its flags, its logs and its exit status.
+//! The parts of an operator's command line: its flags, its logging and its exit status.
 //!
-//! [`manager::main`](super::main) puts these parts together. They are public for a program that has commands of its own,
-//! and wants its `run` to behave the same.
+//! [`manager::main`](super::main) puts them together. Use them directly only if your program has commands of its own,
+//! and its `run` command should behave like that of `manager::main`.
 
 mod flags;
 mod logs;
@@ -19,10 +19,11 @@ use serde::Serialize;
 pub use flags::RunFlags;
 pub use logs::{LogFormat, start_logs};
 
-/// Writes a command's result to standard output. A reader that has stopped, such as `head`, is no error.
+/// Writes `text` to standard output. Unlike `print!`, it treats a closed pipe as success, so the output can be piped to
+/// `head`.
 ///
 /// # Errors
-/// If the write fails in any other way.
+/// If the write fails for any other reason.
 pub fn print(text: &str) -> anyhow::Result<()> {
     let mut stdout = io::stdout().lock();
     match stdout.write_all(text.as_bytes()).and_then(|()| stdout.flush()) {
@@ -40,8 +41,10 @@ pub fn print_yaml(objects: impl IntoIterator<Item = impl Serialize>) -> anyhow::
     print(&objects.into_iter().map(document).collect::<anyhow::Result<String>>()?)
 }
 
-/// Reports an error on `stderr`, flushes that, and gives the exit status: 0 on success, 2 for a bad `RUST_LOG`, and 1 for
-/// any other failure.
+/// Turns a command's result into the process's exit status: 0 for success, 2 for an invalid `RUST_LOG`, and 1 for any
+/// other error.
+///
+/// An error is written to `stderr` with its causes. `stderr` is flushed in every case.
 pub fn exit_status(outcome: anyhow::Result<()>, mut stderr: impl Write) -> ExitCode {
     let status = outcome.map_or_else(
         |error| {

@@ -50,10 +50,10 @@ pub(super) fn loopback_address(text: &str) -> Result<BindAddress, String> {
     }
 }
 
-/// A time with its unit, such as `30s` or `1m30s`.
+/// Parses a duration with its unit, such as `30s` or `1m30s`.
 ///
 /// # Errors
-/// If it has no unit, is zero, or is longer than a year.
+/// If the text is malformed or has no unit, or if the duration is zero, negative or longer than a year.
 pub fn duration(text: &str) -> Result<Duration, &'static str> {
     const LONGEST: Duration = Duration::from_secs(365 * 24 * 60 * 60);
     let duration = text.parse::<jiff::SignedDuration>().ok().and_then(|signed| Duration::try_from(signed).ok());
@@ -61,10 +61,10 @@ pub fn duration(text: &str) -> Result<Duration, &'static str> {
     duration.ok_or("write a time above zero and up to a year, with its unit, such as 30s or 2m")
 }
 
-/// The name of a namespace.
+/// Parses the name of a namespace. It does not check that the namespace exists.
 ///
 /// # Errors
-/// If it is not a DNS label.
+/// If the text is not a DNS label: 1 to 63 lower-case letters, digits and inner hyphens.
 pub fn namespace(text: &str) -> Result<String, String> {
     if Syntax::DnsLabel.allows(text) {
         return Ok(text.to_owned());
