@@ -95,10 +95,11 @@ impl<K: Object> AnyInformer for SharedInformer<K> {
     }
 
     fn form(&self) -> &'static str {
-        match (K::metadata_only(), K::IS_WHOLE) {
-            (true, _) => "metadata",
-            (false, true) => "whole objects",
-            (false, false) => "a compact form",
+        match (K::metadata_only(), K::IS_PACKED, K::IS_WHOLE) {
+            (true, ..) => "metadata",
+            (_, true, _) => "packed objects",
+            (.., true) => "whole objects",
+            _ => "selected fields",
         }
     }
 

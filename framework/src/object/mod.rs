@@ -97,6 +97,10 @@ pub trait Object: DeserializeOwned + Send + Sync + 'static {
     #[doc(hidden)]
     const IS_WHOLE: bool = false;
 
+    /// Whether the type is [`Packed`](crate::Packed).
+    #[doc(hidden)]
+    const IS_PACKED: bool = false;
+
     /// Returns the object's metadata.
     fn metadata(&self) -> &ObjectMeta;
 

@@ -113,6 +113,7 @@ impl<'de, K> Deserialize<'de> for Packed<K> {
 
 impl<K: Object> Object for Packed<K> {
     type Of = K::Of;
+    const IS_PACKED: bool = true;
 
     fn metadata(&self) -> &ObjectMeta {
         self.metadata.get_or_init(|| Box::new(self.decode_metadata()))

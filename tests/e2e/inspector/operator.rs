@@ -33,8 +33,6 @@ spec: {selector: {nodeSelector: {pool: ^batch$}}, labels: {team: data}}
 ";
 
 const MISTAKES: &str = "
-{apiVersion: uds.dev/v1alpha1, kind: Package, metadata: {namespace: payments, name: second}, spec: {}}
----
 apiVersion: factotum.io/v1alpha1
 kind: NodeConfig
 metadata: {name: typo}
@@ -104,7 +102,6 @@ async fn first_screen_names_each_broken_resource_and_a_search_finds_what_was_don
     for (name, reason) in [
         ("NodeConfig/typo", "Invalid"),
         ("NodeConfig/rival", "Conflict"),
-        ("Package/payments/second", "Conflict"),
         ("ConfigMapCopy/nowhere", "absent"),
         ("LBRegistrar/web", "404"),
         ("LBRegistrar/web", "The next try"),

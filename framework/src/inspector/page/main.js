@@ -133,7 +133,8 @@ input.addEventListener("input", () => {
 });
 for (const list of LISTS) {
   byId(`${list}-filter`).addEventListener("change", () => {
-    push(chosen(list, currentView()));
+    // The box may hold a search that is not in the address yet.
+    push(chosen(list, { ...currentView(), search: input.value }));
     follow(null);
   });
 }

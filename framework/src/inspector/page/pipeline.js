@@ -17,7 +17,9 @@ function health({ synced, served, stale, problem, undecodable }) {
 
 /** What it is for, and what it holds. @param {Informer} informer */
 function purpose({ purposes, form, scope }) {
-  return [purposes.join(", "), form, scope === "all" ? "" : scope].filter((part) => part).join(" · ");
+  const byRole = Map.groupBy(purposes, (text) => text.split(" by ")[0]);
+  const uses = [...byRole].map(([role, texts]) => texts.join(", ").replaceAll(`, ${role} by `, ", "));
+  return [uses.join("; "), form, scope === "all" ? "" : scope].filter((part) => part).join(" · ");
 }
 
 /** @type {(informer: Informer, rate: number) => Element} */
