@@ -122,6 +122,8 @@ pub(crate) fn fingerprint(spec: Result<&str, &FieldError>) -> Arc<str> {
 #[derive(Clone, Copy, Debug)]
 pub(crate) struct Impact {
     pub matches_something: bool,
+    /// Whether it has a selector that matches nothing, although another part of the spec may match.
+    pub has_unmatched_selector: bool,
     /// Whether it matches more than it may take on, so that nothing would replace what it removes.
     pub matches_too_much: bool,
     /// What the resource holds.
@@ -196,19 +198,22 @@ impl Brake {
     /// Accepts the generation, or says why its removals are held. One that neither matches nor holds anything stays
     /// undecided, since what it holds may just not have reached the cache.
     pub(crate) fn judge(&mut self, limits: Limits, impact: Impact) -> Option<Hold> {
-        let Impact { matches_something, matches_too_much, holdings, removals } = impact;
+        let Impact { matches_something, has_unmatched_selector, matches_too_much, holdings, removals } = impact;
         let holdings = *self.first_holdings.get_or_insert(holdings);
         let exceeded = limits.removals.filter(|limit| limit.is_exceeded_by(removals, holdings.max(removals)));
         // `judge_matches` reports that, and its approval covers the removals too.
         if matches_too_much && !self.is_approved {
             return None;
         }
-        let is_held =
-            !self.allows_removals() && removals > 0 && (!matches_something || exceeded.is_some() || self.is_reported);
+        let is_suspect = !matches_something || has_unmatched_selector || exceeded.is_some() || self.is_reported;
+        let is_held = !self.allows_removals() && removals > 0 && is_suspect;
         if self.is_approved || (matches_something && !is_held) {
             self.accepted_spec = Some(self.spec.clone());
         }
-        is_held.then_some(Hold::Removals { count: removals, limit: exceeded.filter(|_| matches_something) })
+        is_held.then_some(match matches_something && has_unmatched_selector {
+            true => Hold::UnmatchedSelector { count: removals },
+            false => Hold::Removals { count: removals, limit: exceeded.filter(|_| matches_something) },
+        })
     }
 
     /// Says so if `matched` of all `total` Nodes or Namespaces are more than the resource may take on.
@@ -228,6 +233,10 @@ impl Brake {
             Hold::Removals { count, limit: Some(limit) } => {
                 format!("the removal of {things} is held: {count} in all, and maxRemovals is {}", limit.text())
             }
+            Hold::UnmatchedSelector { count } => format!(
+                "namespaceSelector or namespacePatterns matched nothing after the last edit, so the removal of {things} \
+                 is held: {count} in all"
+            ),
             Hold::Matches { count, limit } => {
                 format!("no new target is changed: {count} match, and maxMatched is {}", limit.text())
             }
@@ -247,6 +256,9 @@ pub(crate) enum Hold {
     Removals {
         count: usize,
         limit: Option<Limit>,
+    },
+    UnmatchedSelector {
+        count: usize,
     },
     Matches {
         count: usize,
@@ -278,7 +290,7 @@ mod tests {
     }
 
     fn impact(matches_something: bool, removals: usize, holdings: usize) -> Impact {
-        Impact { matches_something, matches_too_much: false, holdings, removals }
+        Impact { matches_something, has_unmatched_selector: false, matches_too_much: false, holdings, removals }
     }
 
     #[test]

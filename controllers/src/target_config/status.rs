@@ -100,6 +100,7 @@ impl Counts {
     pub(super) fn impact(&self, matches_too_much: bool) -> Impact {
         Impact {
             matches_something: self.matched > 0,
+            has_unmatched_selector: false,
             matches_too_much,
             holdings: self.recorded,
             removals: self.removals,

@@ -84,10 +84,14 @@ pub(crate) fn survey(caches: &Caches, sync: &Arc<SyncView>) -> (Survey, Memory) 
     let fates = Vec::from_iter(others.map(|copy| (copy, fate(caches, sync, &memory, &**copy))));
     if let Some(rule) = rule {
         let removals = fates.iter().filter(|(_, fate)| matches!(fate, Fate::Unwanted(_))).count();
-        let matches_too_much = memory.limited_to.is_some();
-        let hold = memory
-            .brake
-            .judge(rule.limits, Impact { matches_something, matches_too_much, holdings: copies.len(), removals });
+        let impact = Impact {
+            matches_something,
+            has_unmatched_selector: removals > 0 && rule.has_unmatched_selector(&caches.namespaces()),
+            matches_too_much: memory.limited_to.is_some(),
+            holdings: copies.len(),
+            removals,
+        };
+        let hold = memory.brake.judge(rule.limits, impact);
         survey.findings.extend(hold.map(|hold| held(caches, sync, &memory, Reason::RemovalHeld, hold)));
         let awaiting = fates.iter().filter(|(_, fate)| matches!(fate, Fate::AwaitsSource));
         let awaited = awaiting.filter_map(|(copy, _)| marks::source(&***copy)).collect();

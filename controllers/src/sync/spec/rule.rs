@@ -176,6 +176,13 @@ impl Rule {
         self.namespace_selector.is_some() || !self.namespace_patterns.is_empty()
     }
 
+    /// Whether its label selector, or its patterns together, match none of `namespaces`, as after a typo.
+    pub(crate) fn has_unmatched_selector(&self, namespaces: &[std::sync::Arc<impl Object>]) -> bool {
+        let (selector, patterns) = (self.namespace_selector.as_ref(), &self.namespace_patterns);
+        selector.is_some_and(|selector| !namespaces.iter().any(|namespace| selector.matches(namespace.labels())))
+            || !(patterns.is_empty() || namespaces.iter().any(|namespace| patterns.matches(namespace.name())))
+    }
+
     /// Whether the rule names or selects this namespace as a destination.
     pub(crate) fn reaches(&self, namespace: &impl Object) -> bool {
         let (name, labels) = (namespace.name(), namespace.labels());

@@ -44,6 +44,30 @@ fn edit_that_matches_nothing_is_held_but_a_deleted_source_still_goes() {
 }
 
 #[test]
+fn misspelt_selector_is_held_even_if_another_destination_matches() {
+    for edit in [
+        format!("{TYPO}, targetNamespace: other"),
+        format!("{TYPO}, namespacePatterns: ['oth*']"),
+        "sourceNamespace: dev, targetNamespace: other, namespacePatterns: ['taem-*']".into(),
+    ] {
+        let world = copied();
+        world.sync("c", &edit);
+        assert_eq!((unwanted(&world, "c").len(), world.targets("c").len()), (0, 2), "{edit}");
+        let message = world.survey("c").findings.remove(0).problem.message;
+        assert!(message.starts_with("namespaceSelector or namespacePatterns matched nothing"), "{message}");
+    }
+}
+
+#[test]
+fn pattern_for_namespaces_that_are_yet_to_come_holds_no_later_removal() {
+    let world = copied();
+    world.sync("c", &format!("{TO_TEAMS}, namespacePatterns: ['future-*']"));
+    assert_eq!(world.findings("c").len(), 0);
+    world.namespace("a", "");
+    assert_eq!(unwanted(&world, "c"), ["a/x", "a/z"]);
+}
+
+#[test]
 fn move_to_another_destination_and_relabelling_the_last_one_act_at_once() {
     let world = copied();
     world.namespace("a", "");

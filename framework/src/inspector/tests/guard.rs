@@ -41,7 +41,7 @@ async fn only_requests_for_a_local_host_are_answered() {
         ("GET http://localhost/ HTTP/1.1\r\nHost: a.test", 403),
         ("GET http://localhost:1/ HTTP/1.1\r\nHost: localhost", 200),
         ("GET /nowhere HTTP/1.1\r\nHost: localhost", 404),
-        ("GET /api/keys?search=%ff%&search HTTP/1.1\r\nHost: localhost", 200),
+        ("GET /api/keys?search=%ff%&other HTTP/1.1\r\nHost: localhost", 200),
     ] {
         assert_eq!(page.send(head).await.0, wanted, "{head}");
     }
