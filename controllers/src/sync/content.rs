@@ -95,6 +95,11 @@ impl Content {
         self.text.contains_key(key) || self.binary.contains_key(key)
     }
 
+    /// Whether one of a Secret's values is `text`, apart from white space around it.
+    pub(crate) fn has_value(&self, text: &str) -> bool {
+        !text.is_empty() && self.binary.values().any(|value| value.0.trim_ascii() == text.as_bytes())
+    }
+
     pub(crate) fn has_values_of(&self, other: &Self) -> bool {
         (&self.text, &self.binary) == (&other.text, &other.binary)
     }

@@ -95,6 +95,11 @@ impl<'a> Blueprint<'a> {
         let mut labels = rule.excluded_labels.sift(source.copied.labels());
         let mut annotations = rule.excluded_annotations.sift(source.copied.annotations());
         let mut content = rule.selection.apply(&source.content);
+        if rule.family == Family::Secrets && !content.has_values_of(&source.content) {
+            // An annotation can hold a value that is left out in any encoding, so none can be trusted.
+            annotations.retain(|key, _| key == marks::SERVICE_ACCOUNT_NAME);
+            labels.retain(|_, label| !source.content.has_value(label));
+        }
         // Kubernetes would fill a tenant's token Secret with the token of that namespace's ServiceAccount.
         let may_be_token = trusted && annotations.contains_key(marks::SERVICE_ACCOUNT_NAME);
         if !content.fits_its_type() || (content.type_ == SERVICE_ACCOUNT_TOKEN && !may_be_token) {

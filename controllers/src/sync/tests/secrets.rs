@@ -50,6 +50,22 @@ fn metadata_that_gives_a_value_away_is_not_copied() {
 }
 
 #[test]
+fn copy_that_leaves_a_key_out_gets_no_annotation_and_no_label_with_a_value() {
+    // The password is `hunter2`, which is too short to be recognised within a text.
+    let source = "data: {ca: YQ==, password: aHVudGVyMg==}, \
+                  metadata: {name: x, labels: {team: web, pw: hunter2}, annotations: {note: 'it is hunter2'}}";
+    for options in ["keys: [ca]", "excludeKeys: [password]"] {
+        let copy = copied::<Secret>(options, true, source);
+        assert_eq!(copy["metadata"]["annotations"]["trimtab.dev/copied-keys"], r#"{"labels":["team"]}"#);
+        assert!(!copy.to_string().contains("hunter2"), "{copy}");
+    }
+    assert_eq!(
+        copied::<Secret>("keys: [ca, password]", true, source)["metadata"]["annotations"]["note"],
+        "it is hunter2"
+    );
+}
+
+#[test]
 fn override_replaces_a_value_and_adds_no_key() {
     let source = "metadata: {name: x}, data: {HOST: dev, PORT: '1'}, binaryData: {BLOB: AA==}";
     let copy = copied::<ConfigMap>("overrides: {HOST: qat, BLOB: text, OTHER: new}", true, source);
