@@ -68,7 +68,7 @@ fn objects(args: &Args) -> Vec<Value> {
         }
         objects.extend(controller.tenant_rules().map(|rules| aggregated(controller, &["edit", "admin"], &rules)));
         // Kubernetes aggregates `view` into `edit`, and that into `admin`.
-        objects.push(aggregated(controller, &["view"], &controller.viewer_rules()));
+        objects.extend(controller.viewer_rules().map(|rules| aggregated(controller, &["view"], &rules)));
     }
     objects
 }

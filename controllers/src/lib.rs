@@ -46,6 +46,8 @@ use crate::target_config::{NamespaceConfig, NamespaceView, NodeConfig, NodeView}
 /// The namespace that the manifests install into.
 pub const SYSTEM_NAMESPACE: &str = "trimtab-system";
 
+const READ: &[Verb] = &[Verb::Get, Verb::List, Verb::Watch];
+
 /// One of the operator's controllers. It displays and parses as in `--controllers`.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
 #[non_exhaustive]
@@ -126,20 +128,22 @@ impl ControllerName {
         match self {
             Self::ConfigMapSync => Some(sync::tenant_rules::<ConfigMapSync>()),
             Self::SecretSync => Some(sync::tenant_rules::<SecretSync>()),
+            Self::Package => Some(Rules::new().allow::<Package>(READ)),
             _ => None,
         }
     }
 
-    /// The permissions to read its kinds, for whoever may view a namespace.
-    pub fn viewer_rules(self) -> Rules {
-        let (rules, read) = (Rules::new(), &[Verb::Get, Verb::List, Verb::Watch]);
+    /// The permissions to read its kinds, for whoever may view a namespace. There are none for Packages, whose
+    /// `sso[].secret` can hold a client secret, since the role `view` may not read Secrets.
+    pub fn viewer_rules(self) -> Option<Rules> {
+        let rules = Rules::new();
         match self {
-            Self::ConfigMapSync => rules.allow::<ConfigMapSync>(read).allow::<ConfigMapCopy>(read),
-            Self::SecretSync => rules.allow::<SecretSync>(read).allow::<SecretCopy>(read),
-            Self::NodeConfig => rules.allow::<NodeConfig>(read),
-            Self::NamespaceConfig => rules.allow::<NamespaceConfig>(read),
-            Self::Package => rules.allow::<Package>(read),
-            Self::LbRegistrar => rules.allow::<LBRegistrar>(read),
+            Self::ConfigMapSync => Some(rules.allow::<ConfigMapSync>(READ).allow::<ConfigMapCopy>(READ)),
+            Self::SecretSync => Some(rules.allow::<SecretSync>(READ).allow::<SecretCopy>(READ)),
+            Self::NodeConfig => Some(rules.allow::<NodeConfig>(READ)),
+            Self::NamespaceConfig => Some(rules.allow::<NamespaceConfig>(READ)),
+            Self::Package => None,
+            Self::LbRegistrar => Some(rules.allow::<LBRegistrar>(READ)),
         }
     }
 

@@ -77,7 +77,7 @@ fn rules_of_the_chart_are_what_the_controllers_declare() {
             ("cluster", Some(controller.rules())),
             ("secrets", controller.secret_rules()),
             ("tenants", controller.tenant_rules()),
-            ("viewers", Some(controller.viewer_rules())),
+            ("viewers", controller.viewer_rules()),
         ];
         let parts = parts.into_iter().filter_map(|(part, rules)| Some((part, rules?.policy_rules())));
         (controller.as_str(), parts.collect::<BTreeMap<_, _>>())

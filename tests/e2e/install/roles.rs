@@ -39,7 +39,7 @@ fn secrets_may_only_be_got_and_only_in_the_oci_namespaces() {
 }
 
 #[test]
-fn every_kind_is_aggregated_into_view_and_only_for_reading() {
+fn every_kind_that_holds_no_secret_is_aggregated_into_view_and_only_for_reading() {
     let mut roles = printed_roles("");
     roles.retain(|role| role["metadata"]["labels"]["rbac.authorization.k8s.io/aggregate-to-view"] == "true");
     let mut kinds = Vec::new();
@@ -47,19 +47,18 @@ fn every_kind_is_aggregated_into_view_and_only_for_reading() {
         assert_eq!(rule["verbs"], json!(["get", "list", "watch"]));
         kinds.extend(items(&rule["resources"]).map(text));
     }
-    assert_eq!(
-        kinds,
-        ["configmapcopies", "configmapsyncs", "lbregistrars", "namespaceconfigs", "nodeconfigs", "packages"]
-    );
+    assert_eq!(kinds, ["configmapcopies", "configmapsyncs", "lbregistrars", "namespaceconfigs", "nodeconfigs"]);
 }
 
 #[test]
-fn only_config_map_sync_is_aggregated_into_admin_and_edit() {
+fn admin_and_edit_may_write_only_config_map_syncs_and_may_read_packages() {
     let mut roles = printed_roles("");
     let into =
         |role: &Value, name: &str| role["metadata"]["labels"].to_string().contains(&format!("aggregate-to-{name}"));
     roles.retain(|role| into(role, "admin") || into(role, "edit"));
-    let [role] = &roles[..] else { panic!("{roles:#?}") };
+    let [role, packages] = &roles[..] else { panic!("{roles:#?}") };
+    let read = json!([{"apiGroups": ["uds.dev"], "resources": ["packages"], "verbs": ["get", "list", "watch"]}]);
+    assert_eq!(packages["rules"], read);
     let labels = json!({
         "app.kubernetes.io/name": "trimtab",
         "rbac.authorization.k8s.io/aggregate-to-admin": "true",

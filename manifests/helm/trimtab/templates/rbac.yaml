@@ -18,6 +18,8 @@
     {{- include "trimtab.role" (dict "chart" $ "name" (print $name "-edit") "labels" $labels "rules" $rules.tenants) }}
   {{- end }}
 
-  {{- $labels := dict (print $into "view") "true" }}
-  {{- include "trimtab.role" (dict "chart" $ "name" (print $name "-view") "labels" $labels "rules" $rules.viewers) }}
+  {{- if $rules.viewers }}
+    {{- $labels := dict (print $into "view") "true" }}
+    {{- include "trimtab.role" (dict "chart" $ "name" (print $name "-view") "labels" $labels "rules" $rules.viewers) }}
+  {{- end }}
 {{- end }}
