@@ -90,12 +90,14 @@ async fn policy_that_a_finalizer_keeps_in_force_still_follows_its_rule() {
 }
 
 #[tokio::test]
-async fn pruning_takes_the_label_and_spares_login_policies() {
+async fn pruning_takes_two_marks_and_spares_login_policies() {
     let s = Scene::new().await;
     s.settle("app", "").await;
     let marks = marked_for(&s.get(packages(), "app").await);
     let (label, owner) = marks.split_once(", ").unwrap();
     s.put(policies(), "label-only", &format!("metadata: {{{label}}}, {CLOSED}")).await;
+    let restored = "metadata: {labels: {uds/package: app, uds/generation: '1'}}";
+    s.put(policies(), "restored", &format!("{restored}, {CLOSED}")).await;
     let other_owner = "ownerReferences: [{apiVersion: v1, kind: ConfigMap, name: theirs, uid: theirs}]";
     s.put(policies(), "someone-elses", &format!("metadata: {{{label}, {other_owner}}}, {CLOSED}")).await;
     s.put(policies(), "owner-only", &format!("metadata: {{{owner}}}, {CLOSED}")).await;
@@ -108,11 +110,12 @@ async fn pruning_takes_the_label_and_spares_login_policies() {
         )
         .await;
     }
-    s.goes(policies(), "label-only").await;
+    s.goes(policies(), "restored").await;
     s.goes(policies(), "stale").await;
     s.goes(authorization_policies(), "stale").await;
     s.another_pass("app").await;
     for (kind, name) in [
+        (policies(), "label-only"),
         (policies(), "someone-elses"),
         (policies(), "owner-only"),
         (authorization_policies(), "login"),

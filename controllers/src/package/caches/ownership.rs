@@ -6,7 +6,7 @@ use trimtab::Object;
 
 use super::views::OutputView;
 use crate::package::spec::PackageView;
-use crate::package::spec::output::{Output, PACKAGE_LABEL};
+use crate::package::spec::output::{GENERATION_LABEL, Output, PACKAGE_LABEL};
 
 /// Whether `package` may write over `existing`: it is the Package's, with one of its two marks lost at most, or an
 /// earlier Package of that name left it.
@@ -19,11 +19,12 @@ pub(crate) fn may_take(package: &PackageView, output: Output, existing: &OutputV
     is_marked && (!is_login_policy(output, existing) || existing.label("uds/for") == Some("network"))
 }
 
-/// Whether `package` may delete `existing`. That takes both marks, or the label on an object that has no owner at all,
-/// which is how a restore leaves it.
+/// Whether `package` may delete `existing`. That takes both marks, or both labels on an object that has no owner at
+/// all, which is how a restore leaves it.
 pub(crate) fn may_prune(package: &PackageView, output: Output, existing: &OutputView) -> bool {
+    let is_restored = is_unowned(existing) && existing.label(GENERATION_LABEL).is_some();
     existing.label(PACKAGE_LABEL) == Some(package.name())
-        && (is_unowned(existing) || references(existing).any(|owner| is_package(owner) && owner.name == package.name()))
+        && (is_restored || references(existing).any(|owner| is_package(owner) && owner.name == package.name()))
         && !is_login_policy(output, existing)
 }
 

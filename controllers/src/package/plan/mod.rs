@@ -106,7 +106,8 @@ impl Planner<'_> {
             self.report("spec.network.serviceMesh", "Istio is not installed, so the namespace is not enrolled");
         }
         if rules.mode.is_some_and(|asked| asked != facts.mode) {
-            let reason = format_args!("the oldest Package of the namespace decides the mode, which is {}", facts.mode);
+            let reason =
+                format_args!("the Package that enrolled the namespace decides the mode, which is {}", facts.mode);
             self.report("spec.network.serviceMesh.mode", reason);
         }
     }
