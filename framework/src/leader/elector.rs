@@ -17,6 +17,8 @@ pub(crate) struct Elector {
     key: ObjectKey,
     /// Where the Lease is if the namespace of `key` turns out not to exist.
     fallback: Option<ObjectKey>,
+    /// After falling back: the Lease that the program will use once it is installed.
+    installed: Option<ObjectKey>,
     settings: Settings,
     fence: Fence,
     metrics: Metrics,
@@ -61,6 +63,7 @@ impl Elector {
             api,
             key,
             fallback,
+            installed: None,
             settings,
             fence,
             metrics,
@@ -210,7 +213,7 @@ impl Elector {
             // A dry run needs no permission that the election does not need anyway.
             match self.api.check_create(&self.named(Lease::default())).await {
                 Err(error) if error.is_not_found() => {
-                    self.key = fallback.clone();
+                    self.installed = Some(std::mem::replace(&mut self.key, fallback.clone()));
                     self.fallback = None;
                     return self.read().await;
                 }
@@ -224,6 +227,12 @@ impl Elector {
 
     /// Renews the Lease, or names who has taken it.
     async fn renew(&mut self) -> Result<Option<String>, client::Error> {
+        // A replica that was installed since knows nothing of our Lease, so we have to give way to it.
+        if let Some(key) = &self.installed
+            && let Some(lease) = self.api.get(key).await?.filter(|lease| self.is_anothers(lease))
+        {
+            return Ok(Some(holder(&lease).into()));
+        }
         let known = self.seen.as_ref().map(|seen| seen.lease.clone());
         if self.claim(known).await.is_ok() {
             return Ok(None);

@@ -51,14 +51,14 @@ impl Scope {
         Self { labels: selector, ..self }
     }
 
-    /// Sets the field selector, such as `spec.nodeName=worker-1`. An empty string removes it.
+    /// Adds a field selector, such as `spec.nodeName=worker-1`. An object must match every one that was added, and
+    /// also the name given to [`named`](Self::named). An empty string adds nothing.
     ///
-    /// This replaces any earlier field selector, including the one that [`named`](Self::named) adds, so call `named`
-    /// last. The selector is not validated here. If the kind does not support the field, the API server rejects the
-    /// list.
+    /// The selector is not validated here. If the kind does not support the field, the API server rejects the list.
     #[must_use]
     pub fn fields(self, selector: impl Into<String>) -> Self {
-        Self { fields: Some(selector.into()).filter(|text| !text.is_empty()), ..self }
+        let terms = Vec::from_iter(self.fields.into_iter().chain([selector.into()]).filter(|term| !term.is_empty()));
+        Self { fields: (!terms.is_empty()).then(|| terms.join(",")), ..self }
     }
 
     /// Selects only the objects with this name, by adding `metadata.name` to the field selector.

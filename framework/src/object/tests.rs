@@ -98,3 +98,9 @@ fn undecodable_prints_no_annotation() {
     assert_eq!(broken.to_string(), "cannot decode dev/a: data: invalid type");
     assert!(!format!("{:?}", Entry::<ConfigMap>::Undecodable(broken)).contains("hunter2"));
 }
+
+#[test]
+fn later_field_selector_does_not_widen_a_scope() {
+    let scope = Scope::all().named("token").fields("type=Opaque").fields("");
+    assert_eq!(scope.to_string(), "fields=metadata.name=token,type=Opaque");
+}

@@ -41,7 +41,7 @@ impl Conversion {
         convert: impl Fn(From) -> Result<To, String> + Send + Sync + 'static,
     ) {
         let versions = (From::api_kind().api_version().into(), To::api_kind().api_version().into());
-        self.steps.insert(versions, Box::new(move |raw| Ok(completed(json!(convert(decode(raw)?)?), raw))));
+        self.steps.insert(versions, Box::new(move |raw| completed(raw, |given| Ok(json!(convert(decode(given)?)?)))));
     }
 
     pub(super) fn path(&self) -> String {
@@ -78,14 +78,47 @@ pub(super) fn failure(message: &str) -> Value {
     json!({"result": {"status": "Failure", "message": message}})
 }
 
-/// Gives `converted` what its function has left out of `original`, which would otherwise be lost for good.
-fn completed(mut converted: Value, original: &Value) -> Value {
+/// Converts `original`, and adds what `convert` has left out, which would otherwise be lost for good.
+fn completed(original: &Value, convert: impl Fn(&Value) -> Result<Value, String>) -> Result<Value, String> {
+    // The UID shows whether the function carried the metadata over, and an object that is being created has none yet.
+    let mut given = original.clone();
+    if !given["metadata"].is_object() {
+        return Err("it has no metadata".into());
+    }
+    if given["metadata"]["uid"].is_null() {
+        given["metadata"]["uid"] = "unassigned".into();
+    }
+    let mut converted = convert(&given)?;
     let own = std::mem::replace(&mut converted["metadata"], original["metadata"].clone());
-    for field in ["labels", "annotations"].into_iter().filter(|field| own[field].is_object()) {
-        converted["metadata"][field] = own[field].clone();
+    for field in ["labels", "annotations"] {
+        let Some(entries) = own[field].as_object() else { continue };
+        // Only a function that began with the original's entries can mean to remove one.
+        if own["uid"] == given["metadata"]["uid"] || !converted["metadata"][field].is_object() {
+            converted["metadata"][field] = json!({});
+        }
+        entries.iter().for_each(|(key, value)| converted["metadata"][field][key] = value.clone());
     }
     if converted["status"].is_null() && !original["status"].is_null() {
         converted["status"] = original["status"].clone();
     }
-    converted
+    Ok(converted)
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn annotations_of_a_new_object_are_added_and_only_carried_ones_can_be_removed() {
+        let original = json!({"metadata": {"name": "a", "annotations": {"theirs": "1", "ours": "old"}}});
+        let anew = completed(&original, |_| Ok(json!({"metadata": {"name": "a", "annotations": {"ours": "new"}}})));
+        assert_eq!(anew.unwrap()["metadata"], json!({"name": "a", "annotations": {"theirs": "1", "ours": "new"}}));
+
+        let carried = completed(&original, |given| {
+            let mut converted = given.clone();
+            converted["metadata"]["annotations"].as_object_mut().unwrap().remove("ours");
+            Ok(converted)
+        });
+        assert_eq!(carried.unwrap()["metadata"], json!({"name": "a", "annotations": {"theirs": "1"}}));
+    }
 }

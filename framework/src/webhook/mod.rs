@@ -114,8 +114,8 @@ impl Webhooks {
     /// that message.
     ///
     /// The functions need to convert only the spec. The original's metadata is copied to the result, and so is its
-    /// status unless the result has one. If the result has labels or annotations, they replace all of the original's.
-    /// So to add one annotation, start from a copy of the original's annotations.
+    /// status unless the result has one. Labels and annotations that you set on a new object are added to the
+    /// original's. To remove one, move the original's `metadata` into the result and remove it there.
     pub fn converting<Other, Stored>(
         mut self,
         to_stored: impl Fn(Other) -> Result<Stored, String> + Send + Sync + 'static,

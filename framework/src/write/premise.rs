@@ -36,9 +36,11 @@ impl Premise {
 
     /// Requires that the object still has the UID and generation of `cached`. Its status and metadata may have changed.
     ///
-    /// For a kind without a generation, such as ConfigMap, this notices no edit. Use [`unchanged`](Self::unchanged) for
-    /// those.
+    /// For a kind without a generation, such as ConfigMap, this is the same as [`unchanged`](Self::unchanged).
     pub fn same_spec(kind: Kind, cached: &impl Object) -> Self {
+        if cached.metadata().generation.is_none() {
+            return Self::unchanged(kind, cached.key(), Some(cached));
+        }
         let expected = Expected::Spec { uid: cached.uid().into(), generation: cached.generation() };
         Self { kind, key: cached.key(), expected, name: None }
     }

@@ -59,3 +59,23 @@ async fn lease_is_in_the_install_namespace_if_that_exists_and_else_in_the_contex
         running.stop().await;
     }
 }
+
+#[tokio::test]
+async fn process_that_began_before_the_install_gives_way_to_the_installed_one() {
+    let (client, mut election) = (shared().await.client().await, leader::Settings::new("early"));
+    (election.install_namespace, election.retry_period) = (Some("late".into()), Duration::from_millis(100));
+    let manager = |identity: &str| {
+        let (mut election, mut settings) = (election.clone(), Settings::default());
+        election.identity = identity.into();
+        settings.leader_election = Some(election);
+        Manager::new(client.clone(), settings).unwrap()
+    };
+    let local = tokio::spawn(manager("local").run(Default::default()));
+    eventually("its Lease", async || client.api::<Lease>().get(&"default/early".into()).await.unwrap()).await;
+
+    client_in("late").await;
+    let installed = Running::start(manager("installed"));
+    until("the first to stop", || local.is_finished()).await;
+    assert!(format!("{:?}", local.await.unwrap()).contains(r#"TakenOver("installed")"#));
+    installed.stop().await;
+}

@@ -95,10 +95,7 @@ impl<Q: Key> Context<Q> {
         owned: &Owned<'_, K>,
         key: &ObjectKey,
     ) -> Result<(), Error> {
-        let is_current = match owner.metadata().generation {
-            Some(_) => Premise::same_spec(O::api_kind(), owner),
-            None => Premise::unchanged(O::api_kind(), owner.key(), Some(owner)),
-        };
+        let is_current = Premise::same_spec(O::api_kind(), owner);
         let plan = |existing: Option<&K>| {
             let child = existing.filter(|child| owner::is_controlled_by(*child, owner) && !child.is_deleting())?;
             let write = || Write::delete(child).for_resource(Reference::to(owner)).provided(is_current.clone());
