@@ -169,7 +169,7 @@ async fn with_the_operators_flags(
     let given = parse(Vec::new())?;
     let has_given =
         |flag: &str| given.value_source(&flag.replace('-', "_")).is_some_and(|from| from != ValueSource::DefaultValue);
-    let (flags, assumption) = operator::flags(client, namespace, has_given).await;
+    let (flags, assumption) = operator::flags(client, namespace, has_given("fail-on"), has_given).await?;
     assumptions.push(assumption);
     Ok(Args::from_arg_matches(&parse(flags).context("a flag of the operator's Deployment is not understood")?)?)
 }

@@ -1,5 +1,6 @@
 //! The settings of the operator that runs in the cluster, from its Deployment.
 
+use anyhow::anyhow;
 use k8s_openapi::api::apps::v1::Deployment;
 use k8s_openapi::api::core::v1::Container;
 use kube_core::Expression;
@@ -22,19 +23,31 @@ const SHARED: [&str; 9] = [
 /// The operator's flags as `--name=value`, less those that the user `has_given`, and what the report says about them.
 ///
 /// It looks in one namespace only, since anybody could put the label on a Deployment of their own.
-pub(super) async fn flags(client: &Client, namespace: &str, has_given: impl Fn(&str) -> bool) -> (Vec<String>, String) {
+/// If there may be one whose settings are unknown, that is an error for a gate, which would judge by the wrong ones.
+pub(super) async fn flags(
+    client: &Client,
+    namespace: &str,
+    is_gate: bool,
+    has_given: impl Fn(&str) -> bool,
+) -> anyhow::Result<(Vec<String>, String)> {
     let label = Expression::Equal("app.kubernetes.io/name".into(), "trimtab".into());
-    let unknown = |why: String| (Vec::new(), format!("the operator runs with the settings above; {why}"));
+    let assuming = |why: String| Ok((Vec::new(), format!("the operator runs with the settings above; {why}")));
+    let unknown = |why: String| match is_gate {
+        true => Err(anyhow!("--fail-on needs the settings of the operator, but {why}")),
+        false => assuming(why),
+    };
     let entries = match client.api::<Deployment>().list(&Scope::namespace(namespace).labels(label.into())).await {
         Ok(entries) => entries,
-        Err(error) => return unknown(format!("its own cannot be read: {error}")),
+        Err(error) => return unknown(format!("its Deployment cannot be read: {error}")),
     };
     let mut operators = entries.iter().filter_map(|entry| {
         let containers = &entry.object()?.spec.as_ref()?.template.spec.as_ref()?.containers;
         Some((entry.object()?.key(), containers.iter().find(|container| words(container).contains(&"run"))?))
     });
-    let (Some((key, container)), None) = (operators.next(), operators.next()) else {
-        return unknown(format!("namespace {namespace} does not have exactly one Deployment of it"));
+    let (key, container) = match (operators.next(), operators.next()) {
+        (Some(only), None) => only,
+        (None, _) => return assuming(format!("namespace {namespace} has no Deployment of it")),
+        _ => return unknown(format!("namespace {namespace} has several Deployments of it")),
     };
     let (mut flags, mut unread) = (Vec::new(), Vec::new());
     for flag in SHARED.into_iter().filter(|flag| !has_given(flag)) {
@@ -47,7 +60,7 @@ pub(super) async fn flags(client: &Client, namespace: &str, has_given: impl Fn(&
     if !unread.is_empty() {
         assumption += &format!(", except {}, which it may take from elsewhere", unread.join(", "));
     }
-    (flags, assumption)
+    Ok((flags, assumption))
 }
 
 fn words(container: &Container) -> Vec<&str> {

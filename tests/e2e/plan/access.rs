@@ -17,6 +17,9 @@ async fn rejection_names_what_could_not_be_read() {
     let printed = Printed::by(command(&config(), &[]).arg("--kubeconfig").arg(nobody.kubeconfig()));
     printed.assert(1, &["403", "cannot list resource", "trimtab rbac --plan", "--offline"]);
     assert_eq!(printed.stdout, "");
+
+    let gate = Printed::by(command(&config(), &["--fail-on=dangling"]).arg("--kubeconfig").arg(nobody.kubeconfig()));
+    gate.assert(1, &["--fail-on needs the settings of the operator", "403"]);
 }
 
 #[tokio::test]
