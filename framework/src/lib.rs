@@ -66,3 +66,7 @@ pub use wire::{Packed, from_json};
 #[cfg(doctest)]
 #[doc = include_str!("../../docs/writing-a-controller.md")]
 mod writing_a_controller {}
+
+#[cfg(doctest)]
+#[doc = include_str!("../../README.md")]
+mod readme {}

@@ -52,7 +52,7 @@ export function explain(key, now) {
       return `${retry} is due. It waits for the limit on all retries together.`;
     }
     case "scheduled":
-      return `The next reconcile is at ${at(key.until)}.`;
+      return `The next ${errorOf(key.runs[0]) === null ? "reconcile" : "try"} is at ${at(key.until)}.`;
     case "givenUp":
       return "It is not retried. Only a new event reconciles it again.";
     case "idle":
@@ -90,7 +90,7 @@ function reconcileItem(reconcile, position, all) {
   if (writes.length > 0 && unlisted > 0) writes.push(el("li.dim", `and ${number(unlisted)} more`));
   const factsLine = facts.flatMap((fact) => (fact ? fact.replaceAll(" ", "\u00a0") : [])).join(" · ");
   const content = [
-    el("p.headline", [el("span", [el("span", `${cause} `), el("span.dim", factsLine)]), resultBadge(reconcile)]),
+    el("p.headline", [el("span", [el("span", `${cause} `), el("span.dim", `· ${factsLine}`)]), resultBadge(reconcile)]),
     writes.length > 0 && el("ul.writes", writes),
     failure !== null &&
       (failure === errorOf(all[position - 1]) ? el("p.dim", "The same error as above.") : el("p.error", failure)),
@@ -116,7 +116,7 @@ function card(key, now) {
   return el("li.card", content, { "data-id": `${key.controller} ${key.key}` });
 }
 
-/** A key that failed and has a timer before its retry must not look well. @type {(key: Key) => [string, string]} */
+/** A key that failed and chose the time of its retry must not look well. @type {(key: Key) => [string, string]} */
 function stateOf({ state, runs }) {
   const [name, tone] = STATES[state];
   return [name, errorOf(runs[0]) !== null && tone === "plain" ? "bad" : tone];

@@ -52,7 +52,10 @@ async fn groups_that_wait_are_named_with_the_largest_first() {
     let controller = Controller::<ObjectKey>::named("test")
         .on_event(&informer, |event, keys| {
             let key = event.key();
-            keys.add_at(key.clone(), i32::from(key.as_str() == "busy/a") - i32::from(key.as_str() == "busy/d"));
+            keys.add_with_priority(
+                key.clone(),
+                i32::from(key.as_str() == "busy/a") - i32::from(key.as_str() == "busy/d"),
+            );
         })
         .reconcile(|_: ObjectKey, _: Context| std::future::pending());
     let pipeline = Page::of(controller).await.until("/api/pipeline", "/controllers/0/groups/0/running", 1).await;

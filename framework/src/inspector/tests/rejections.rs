@@ -21,7 +21,7 @@ async fn quoted_value_is_withheld_however_the_reconciler_passes_the_rejection_on
     let controller = controller.reconcile(|key: ObjectKey, ctx: Context| async move {
         let (api, child) = (ctx.api(), object("dev/child", 1));
         for _ in 0..if key.name() == "many" { 100 } else { 0 } {
-            api.check_create(&child).await.unwrap_err();
+            api.dry_run_create(&child).await.unwrap_err();
         }
         let error = api.create(&child).await.unwrap_err();
         let message = error.status().unwrap().message.clone();
