@@ -90,7 +90,7 @@ impl Story {
             say(&format!("\n  {DIM}# {purpose}{DIM:#}"));
             arguments.lines().for_each(|arguments| say(&format!("  kubectl {arguments}")));
         }
-        say(&format!("\nThe inspector shows what runs, and why: {BOLD}http://{inspector}/{BOLD:#}"));
+        say(&format!("\nThe inspector shows what is broken, and why: {BOLD}http://{inspector}/{BOLD:#}"));
         say("\nCtrl-C stops everything and removes the cluster.");
     }
 }

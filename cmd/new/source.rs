@@ -1,6 +1,7 @@
 //! Where a project takes the framework from. A bare name would fetch whatever a registry holds under it.
 
 use std::path::Path;
+use std::process::Command;
 use std::{env, fmt, fs};
 
 use anyhow::{Context, bail, ensure};
@@ -29,19 +30,15 @@ impl Source {
     }
 
     pub(super) fn of_this_program() -> anyhow::Result<Self> {
-        // `cargo install` lists the sources of ROOT/bin in ROOT/.crates.toml.
-        let program = env::current_exe().and_then(fs::canonicalize).unwrap_or_default();
-        let installs = program.ancestors().nth(2).and_then(|root| fs::read_to_string(root.join(".crates.toml")).ok());
-        Self::built_in(Path::new(env!("CARGO_MANIFEST_DIR")), &installs.unwrap_or_default())
+        Self::built_in(Path::new(env!("CARGO_MANIFEST_DIR")), &installs_beside_this_program().unwrap_or_default())
     }
 
     fn built_in(dir: &Path, installs: &str) -> anyhow::Result<Self> {
-        // After `cargo install --git`, `dir` is a cache that Cargo may clear, named after the start of the commit.
+        // After `cargo install --git`, `dir` is a cache that Cargo may clear. The list then has `URL?REF#COMMIT`.
         let from_git = installs.lines().find_map(|line| {
-            let source = line.strip_prefix(concat!('"', env!("CARGO_PKG_NAME"), ' '))?.split_once("(git+")?.1;
-            let (url, commit) = source.rsplit_once(")\"")?.0.rsplit_once('#')?;
-            let url = url.split('?').next()?;
-            commit.starts_with(dir.file_name()?.to_str()?).then(|| Self::git(&format!("{url}#{commit}")).ok())?
+            let source = line.strip_prefix(concat!(env!("CARGO_PKG_NAME"), " v", env!("CARGO_PKG_VERSION"), " ("))?;
+            let (url, commit) = source.strip_suffix("):")?.rsplit_once('#')?;
+            Self::git(&format!("{}#{commit}", url.split('?').next()?)).ok()
         });
         // A package holds one crate, and the framework's is unpacked beside ours.
         let beside = dir.with_file_name(concat!("trimtab-", env!("CARGO_PKG_VERSION")));
@@ -115,6 +112,15 @@ impl fmt::Display for Source {
             Self::Git { url, commit: Some(commit) } => write!(f, "{url} at {commit}"),
         }
     }
+}
+
+/// What `cargo install --list` prints for the root into which this program was installed.
+fn installs_beside_this_program() -> Option<String> {
+    let program = env::current_exe().and_then(fs::canonicalize).ok()?;
+    // Cargo would make an install root of any other folder that it was asked about, such as /usr/local.
+    let root = program.ancestors().nth(2).filter(|root| root.join(".crates.toml").exists())?;
+    let listed = Command::new("cargo").args(["install", "--list", "--root"]).arg(root).output().ok()?;
+    String::from_utf8(listed.stdout).ok()
 }
 
 /// The package's name is the first in a manifest of ours. The operator's has a binary named `trimtab` further down.
@@ -194,11 +200,11 @@ mod tests {
         let (_keep, root) = tree(&[("0a1b2c3/framework", "trimtab")]);
         let cache = Path::new(&root).join("0a1b2c3");
         let built = |source: &str| {
-            let installs = format!("[v1]\n\"trimtab-operator {VERSION} (git+{source})\" = [\"trimtab\"]\n");
+            let installs = format!("other v1.0.0:\n    other\ntrimtab-operator v{VERSION} ({source}):\n    trimtab\n");
             Source::built_in(&cache, &installs).unwrap().to_string()
         };
         assert_eq!(built("https://example.com/t?branch=b#0a1b2c3d4"), "https://example.com/t at 0a1b2c3d4");
-        for unusable in ["https://example.com/t#ffffffff", "file:///nonexistent#0a1b2c3d4"] {
+        for unusable in ["/a/folder#1", "file:///nonexistent#0a1b2c3d4"] {
             assert_eq!(built(unusable), format!("{root}/0a1b2c3/framework"));
         }
     }

@@ -115,7 +115,7 @@ pub(crate) struct Limits {
 /// Stands for a spec in `status.acceptedSpec`. The API server gives the same spec as the same JSON.
 pub(crate) fn fingerprint(spec: Result<&str, &FieldError>) -> Arc<str> {
     let hash = digest(&SHA256, spec.unwrap_or_default().as_bytes());
-    hash.as_ref()[..8].iter().map(|byte| format!("{byte:02x}")).collect::<String>().into()
+    hex::encode(&hash.as_ref()[..8]).into()
 }
 
 /// What the present spec would do, counted in copies or in targets.

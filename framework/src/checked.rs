@@ -163,7 +163,7 @@ impl<S: Check> Object for Checked<S> {
         &mut self.metadata
     }
 
-    fn succeeds(&self, previous: &Self) {
+    fn reuse_from(&self, previous: &Self) {
         let is_same_spec = self.metadata.generation.is_some()
             && self.generation() == previous.generation()
             && self.annotation(LAST_APPLIED) == previous.annotation(LAST_APPLIED);
@@ -208,8 +208,8 @@ mod tests {
     fn spec_is_checked_once_for_each_generation() {
         let (first, same, edited) = (resource(1, 10), resource(1, 10), resource(2, 20));
         assert_eq!((&first.0, first.status), (&Ok(10), None));
-        same.succeeds(&first);
-        edited.succeeds(&same);
+        same.reuse_from(&first);
+        edited.reuse_from(&same);
         assert!(first.has_same_spec(&same) && !first.has_same_spec(&resource(1, 10)));
         assert_eq!(edited.0, Ok(20));
     }
@@ -219,7 +219,7 @@ mod tests {
         let (first, mut reapplied) = (resource(1, 10), resource(1, 10));
         reapplied.metadata.annotations = Some([(LAST_APPLIED.to_owned(), "{}".to_owned())].into());
         assert_eq!(first.0, Ok(10));
-        reapplied.succeeds(&first);
+        reapplied.reuse_from(&first);
         assert!(!reapplied.has_same_spec(&first));
     }
 

@@ -95,7 +95,7 @@ pub(crate) fn controller_key(child: &ObjectMeta, kind: &Kind) -> Option<ObjectKe
 
 /// Returns the keys of all of the child's owners of this kind, whether or not they are its controller. The API version
 /// in a reference is ignored.
-pub fn keys(child: &ObjectMeta, kind: &Kind) -> Vec<ObjectKey> {
+pub(crate) fn keys(child: &ObjectMeta, kind: &Kind) -> Vec<ObjectKey> {
     references(child).filter_map(|reference| key_of(reference, child, kind)).collect()
 }
 

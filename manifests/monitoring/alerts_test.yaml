@@ -85,7 +85,7 @@ tests:
           - {labels: '{alertname="TrimtabResourcesStuck", kind="C"}', value: 1}
           - {labels: '{alertname="TrimtabUndecodableObjects", resource="nodes"}', value: 1}
 
-  - name: half of the runs failing fires, and a tenth does not
+  - name: half of the reconciles failing fires, and a tenth does not
     interval: 1m
     input_series:
       - *up
@@ -113,7 +113,7 @@ tests:
           - {labels: '{alertname="TrimtabPanics", namespace="a"}', value: 1}
           - {labels: '{alertname="TrimtabPanics", namespace="b"}', value: 1}
 
-  - name: a queue is stalled only while work waits and no run ends
+  - name: a queue is stalled only while work waits and no reconcile ends
     interval: 1m
     input_series:
       - *up
@@ -127,7 +127,7 @@ tests:
       - <<: *firing
         exp_samples: [{labels: '{alertname="TrimtabQueueStalled", instance="stalled"}', value: 1}]
 
-  - name: a run of twenty minutes fires, and one of ten does not
+  - name: a reconcile of twenty minutes fires, and one of ten does not
     interval: 1m
     input_series:
       - *up

@@ -3,7 +3,6 @@
 mod chaos;
 mod client_go_queue;
 mod command_line;
-mod configmap_sync;
 mod explore;
 mod formats;
 mod inspector;
@@ -17,4 +16,5 @@ mod replicas;
 mod restore;
 mod scope;
 mod status;
+mod sync;
 mod target_config;

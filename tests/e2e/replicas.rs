@@ -103,7 +103,7 @@ async fn successor_whose_watch_lags_does_not_undo_its_predecessors_work() {
     let second = Launch::beside(&cluster).env("KUBECONFIG", interceptor.login().kubeconfig()).args(flags).spawn();
     second.logged("standing by").await;
 
-    interceptor.hold_watches("namespaceconfigs");
+    interceptor.pause_watches("namespaceconfigs");
     let spec = "{selector: {matchLabels: {kubernetes.io/metadata.name: qat}}, labels: {a: b}}";
     let config = "apiVersion: factotum.io/v1alpha1, kind: NamespaceConfig, metadata: {name: c}";
     cluster.apply(&format!("{{{config}, spec: {spec}}}")).await;
@@ -182,7 +182,7 @@ async fn advice_about_a_terminating_namespace_is_not_about_permissions() {
     client.api::<Namespace>().delete(&home).await.unwrap();
     let (leases, mut lease) = (client.api::<Lease>(), Lease::default());
     (lease.metadata.namespace, lease.metadata.name) = (home.metadata.name, Some("probe".into()));
-    eventually("the namespace to reject content", async || leases.check_create(&lease).await.err()).await;
+    eventually("the namespace to reject content", async || leases.dry_run_create(&lease).await.err()).await;
 
     let operator = Launch::beside(&cluster).env("KUBECONFIG", cluster.kubeconfig()).args(["--leader-elect"]).spawn();
     let line = operator.logged("being terminated").await;

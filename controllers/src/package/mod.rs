@@ -206,16 +206,22 @@ impl Mapper {
             self.caches
                 .namespaces_using(remote)
                 .into_iter()
-                .for_each(|namespace| keys.add_at(namespace, SWEEP_PRIORITY));
+                .for_each(|namespace| keys.add_with_priority(namespace, SWEEP_PRIORITY));
         }
     }
 
     /// These need not have a Package any more.
     fn owing_restarts(&self, keys: Keys<'_, '_>) {
-        self.restarts.objects(OWED).iter().for_each(|namespace| keys.add_at(namespace.name().into(), SWEEP_PRIORITY));
+        self.restarts
+            .objects(OWED)
+            .iter()
+            .for_each(|namespace| keys.add_with_priority(namespace.name().into(), SWEEP_PRIORITY));
     }
 
     fn everywhere(&self, keys: Keys<'_, '_>) {
-        self.caches.namespaces_with_packages().into_iter().for_each(|namespace| keys.add_at(namespace, SWEEP_PRIORITY));
+        self.caches
+            .namespaces_with_packages()
+            .into_iter()
+            .for_each(|namespace| keys.add_with_priority(namespace, SWEEP_PRIORITY));
     }
 }

@@ -42,10 +42,10 @@ impl Trouble {
 
     /// The first of the failures that has been rejected most often, if any belongs in a status.
     pub(super) fn gravest(subject: &str, failures: &[Failure]) -> Option<Self> {
-        let rejections = |failure: &Failure| if failure.is_lasting() { failure.attempts() } else { 0 };
+        let rejections = |failure: &Failure| if failure.is_permanent() { failure.attempts() } else { 0 };
         let reportable = failures.iter().filter(|failure| failure.is_reportable());
         let failure = reportable.rev().max_by_key(|failure| rejections(failure))?;
-        let is_old_news = failure.is_lasting() && !failure.is_fresh();
+        let is_old_news = failure.is_permanent() && !failure.is_new();
         Some(Self { message: format!("{subject}{failure}"), rejections: rejections(failure), is_old_news })
     }
 

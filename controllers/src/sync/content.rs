@@ -78,8 +78,8 @@ impl Synced for Secret {
 }
 
 /// Only the start of a hash, since labels cut one short.
-fn hex(hash: &[u8]) -> String {
-    hash.iter().take(16).map(|byte| format!("{byte:02x}")).collect()
+fn short_hex(hash: &[u8]) -> String {
+    hex::encode(&hash[..16])
 }
 
 fn unless_empty<V>(map: BTreeMap<String, V>) -> Option<BTreeMap<String, V>> {
@@ -127,9 +127,14 @@ impl Content {
     /// applied object or a hash of the data there, which would reach a copy even if `keys` leaves that value out.
     pub(crate) fn drop_telling(&self, entries: &mut BTreeMap<String, String>) {
         let forms = |ByteString(value): &ByteString| {
-            let hashes = [&SHA1_FOR_LEGACY_USE_ONLY, &SHA256, &SHA512].map(|kind| hex(digest(kind, value).as_ref()));
+            let hashes =
+                [&SHA1_FOR_LEGACY_USE_ONLY, &SHA256, &SHA512].map(|kind| short_hex(digest(kind, value).as_ref()));
             let plain = String::from_utf8_lossy(value).trim().to_owned();
-            hashes.into_iter().chain([hex(&<Md5 as md5::Digest>::digest(value)), BASE64_STANDARD.encode(value), plain])
+            hashes.into_iter().chain([
+                short_hex(&<Md5 as md5::Digest>::digest(value)),
+                BASE64_STANDARD.encode(value),
+                plain,
+            ])
         };
         let telling = self.binary.values().flat_map(forms).filter(|form| form.len() >= MIN_TELLING_VALUE);
         let telling = Vec::from_iter(telling.map(|form| form.to_ascii_lowercase()));

@@ -68,7 +68,9 @@ pub(crate) fn register<T: TargetKind>(manager: &mut Manager, settings: &Settings
     let orphans = Orphans::new(manager, T::CONTROLLER)?;
     manager.add(
         Controller::<Key>::named(name)
-            .on_event(&configs, |event, keys| keys.add_at(Key::Config(event.key().name().into()), CONFIG_PRIORITY))
+            .on_event(&configs, |event, keys| {
+                keys.add_with_priority(Key::Config(event.key().name().into()), CONFIG_PRIORITY)
+            })
             .on_event(targets.filtered(predicate::changed(T::differs)), |event, keys| {
                 keys.add(Key::Target(event.key()))
             })

@@ -2,7 +2,7 @@ use k8s_openapi::api::{apps::v1::StatefulSet, core::v1::Secret, policy::v1::PodD
 use trimtab::{
     client::Patch,
     prelude::*,
-    testenv::{Snapshot, UnitTest, eventually, explore},
+    testenv::{ClusterState, UnitTest, eventually, explore},
 };
 
 use super::{
@@ -125,7 +125,7 @@ async fn database_survives_any_fault_and_keeps_its_password() -> anyhow::Result<
     let backups = Backups::new();
     let (reading, resetting) = (backups.schedules.clone(), backups.schedules.clone());
     let scheduled = move || json!(Vec::from_iter(reading.lock().iter().flatten().map(|(key, _)| key.to_string())));
-    let password = |cluster: &Snapshot| cluster.object::<Secret>("shop/orders-password").map(|secret| secret.data);
+    let password = |cluster: &ClusterState| cluster.object::<Secret>("shop/orders-password").map(|secret| secret.data);
     explore(move || operator(backups.clone()))
         .given([json!({"apiVersion": "v1", "kind": "Namespace", "metadata": {"name": "shop"}})])
         .apply("create", [json!(orders(2, None))])

@@ -244,7 +244,7 @@ impl<K: Object> Api<K> {
         self.store(Attempt::at("create", key, None), self.post(key.namespace(), object, false)?).await
     }
 
-    pub(crate) async fn check_create_at(&self, key: &ObjectKey, object: &Value) -> Result<(), Error> {
+    pub(crate) async fn dry_run_create_at(&self, key: &ObjectKey, object: &Value) -> Result<(), Error> {
         let request = self.post(key.namespace(), object, true)?;
         self.write(Attempt::at(DRY_RUN, key, None), request, Retry::WhenAsked).await.map(drop)
     }
@@ -364,7 +364,7 @@ impl<K: Object + Serialize> Api<K> {
     ///
     /// # Errors
     /// The error that `create` would return.
-    pub async fn check_create(&self, object: &K) -> Result<(), Error> {
+    pub async fn dry_run_create(&self, object: &K) -> Result<(), Error> {
         let request = self.post(object.namespace(), object, true)?;
         self.write(Attempt::of(DRY_RUN, object.metadata()), request, Retry::WhenAsked).await.map(drop)
     }

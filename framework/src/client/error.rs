@@ -59,12 +59,12 @@ pub enum Error {
 #[non_exhaustive]
 pub enum Class {
     /// A conflict (409): the object has changed since it was read. Read it again, and recompute the change.
-    LostRace,
+    Conflict,
     /// Not found (404): the object, its namespace or its kind does not exist. Recompute the change without it. This is
     /// unrelated to the HTTP status `410 Gone`.
-    Gone,
+    NotFound,
     /// Already exists (409): a create found an object with that name. Read that object, and recompute the change.
-    NameTaken,
+    AlreadyExists,
     /// The namespace is being deleted, and accepts no new objects. There is no need to retry.
     NamespaceTerminating,
     /// Validation, admission, a quota or RBAC rejected the write. A quick retry is unlikely to help, so report the
@@ -88,9 +88,9 @@ impl Error {
         match self {
             Self::Api(status) => match status.code {
                 _ if self.has_cause("NamespaceTerminating") => Class::NamespaceTerminating,
-                _ if status.is_already_exists() => Class::NameTaken,
-                404 => Class::Gone,
-                409 => Class::LostRace,
+                _ if status.is_already_exists() => Class::AlreadyExists,
+                404 => Class::NotFound,
+                409 => Class::Conflict,
                 401 | 408 | 429 => Class::Unavailable,
                 // A gateway may have given up waiting for the API server, or the API server for etcd.
                 500.. => Class::OutcomeUnknown,

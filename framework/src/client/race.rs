@@ -24,8 +24,8 @@ impl<K: Object> Api<K> {
             // What a cache's transform has trimmed is there in the server's state.
             let was_trimmed = retry == 0 && matches!(error, Error::WouldErase(_));
             let is_out_of_date = match error.class() {
-                Class::LostRace | Class::NameTaken => true,
-                Class::Gone => existed,
+                Class::Conflict | Class::AlreadyExists => true,
+                Class::NotFound => existed,
                 _ => was_trimmed,
             };
             if !is_out_of_date {

@@ -39,7 +39,7 @@ pub enum Cause {
         by: Arc<str>,
     },
     /// A stream that the controller [wakes on](super::Controller::wakes_on) gave the key.
-    Outside,
+    External,
     /// A cache was listed again before it showed what the last reconcile wrote. That write may have been undone during
     /// the gap in the watch, in which case no event tells of it.
     MissedWrite,
@@ -94,7 +94,7 @@ impl fmt::Display for Cause {
             Self::Retry => f.write_str("retry"),
             Self::Timer => f.write_str("timer"),
             Self::MissedWrite => f.write_str("a relist skipped its write"),
-            Self::Outside => f.write_str("an outside event"),
+            Self::External => f.write_str("an outside event"),
             Self::Enqueued { by } => write!(f, "queued by {by}"),
         }
     }

@@ -175,11 +175,11 @@ impl<Q: Key> Context<Q> {
     /// Queues a key of this controller, at the current reconcile's priority. A key that is already waiting in the queue
     /// is not added twice.
     pub fn enqueue(&self, key: Q) {
-        self.enqueue_at(key, self.priority);
+        self.enqueue_with_priority(key, self.priority);
     }
 
     /// Queues a key of this controller at `priority`. Higher priorities are reconciled first.
-    pub fn enqueue_at(&self, key: Q, priority: i32) {
+    pub fn enqueue_with_priority(&self, key: Q, priority: i32) {
         let by = Arc::clone(self.key_text.get_or_init(|| self.key.to_string().into()));
         self.core.queue.add_with(key, Add::new(Cause::Enqueued { by }).priority(priority));
     }

@@ -46,7 +46,7 @@ impl Role {
     pub(super) fn participle(&self) -> &'static str {
         match self {
             Self::Primary => "reconciled",
-            Self::Read => "read",
+            Self::Read => "watched",
             Self::Followed => "followed",
             Self::Owned(_) => "owned",
             Self::Marked => "marked",

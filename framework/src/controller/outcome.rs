@@ -108,7 +108,7 @@ impl Error {
     /// Whether it belongs in a status, as all does but a lost race and a write that has failed only briefly.
     pub(super) fn is_reportable(&self) -> bool {
         let class = self.find::<client::Error>().map(client::Error::class);
-        !matches!(class, Some(Class::LostRace | Class::NotLeader)) && self.find().is_none_or(Failure::is_reportable)
+        !matches!(class, Some(Class::Conflict | Class::NotLeader)) && self.find().is_none_or(Failure::is_reportable)
     }
 
     /// The first that belongs in a status, or else the first.
@@ -130,7 +130,7 @@ impl Error {
     /// The delay that it asks for. A write that has just failed asks for none: the controller's backoff also limits the
     /// retries of all keys together. If that retry comes too early, it asks for the rest of its wait then.
     pub(super) fn delay(&self) -> Option<Duration> {
-        self.delay.or_else(|| self.find::<Failure>().filter(|failure| !failure.is_fresh())?.retry_in())
+        self.delay.or_else(|| self.find::<Failure>().filter(|failure| !failure.is_new())?.retry_in())
     }
 
     /// Whether the reconcile only lost a race, which is the normal cost of reading from a cache.

@@ -84,11 +84,11 @@ pub struct Enqueue<'a, Q> {
 impl<Q> Enqueue<'_, Q> {
     /// Queues a key at the event's [`priority`](Self::priority).
     pub fn add(&mut self, key: Q) {
-        self.add_at(key, self.priority);
+        self.add_with_priority(key, self.priority);
     }
 
     /// Queues a key at `priority`. Higher priorities are reconciled first.
-    pub fn add_at(&mut self, key: Q, priority: i32) {
+    pub fn add_with_priority(&mut self, key: Q, priority: i32) {
         self.keys.push((key, priority));
     }
 

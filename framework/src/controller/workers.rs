@@ -144,7 +144,7 @@ pub(super) fn prepare<Q: Key>(
             let (core, reconciler) = (Arc::clone(&core), Arc::clone(&reconciler));
             Box::new(|key| {
                 Box::pin(async move {
-                    core.queue.add_with(*key.downcast().ok()?, Add::new(Cause::Outside));
+                    core.queue.add_with(*key.downcast().ok()?, Add::new(Cause::External));
                     Some(core.run_once(&*reconciler, &core.queue.get().await?, None).await)
                 })
             })
@@ -186,7 +186,7 @@ impl<Q: Key> Core<Q> {
 
     async fn wake_on(&self, mut keys: BoxStream<'static, Q>) {
         while let Some(key) = keys.next().await {
-            self.queue.add_with(key, Add::new(Cause::Outside));
+            self.queue.add_with(key, Add::new(Cause::External));
             // A stream that is always ready must not starve the rest of this task.
             tokio::task::coop::consume_budget().await;
         }

@@ -50,7 +50,7 @@ fn upsert<K: Object>(
     if let Some((new, old)) = new.object().zip(store.get(key).and_then(Entry::object))
         && K::uid(new) == K::uid(old)
     {
-        K::succeeds(new, old);
+        K::reuse_from(new, old);
     }
     match store.upsert(key.clone(), new.clone()) {
         Some(old) if old.stamp().uid == new.stamp().uid => events.push(Event::Updated { old, new }),

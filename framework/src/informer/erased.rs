@@ -16,7 +16,7 @@ use tokio_util::sync::CancellationToken;
 use super::{Error, SharedInformer};
 use crate::{
     object::{Kind, Object, ObjectKey, Scope, Stamp, Undecodable},
-    reflector::{Failure, Freshness, Health},
+    reflector::{Diagnostics, Freshness, WatchError},
 };
 
 pub(crate) trait AnyInformer: Any + Send + Sync {
@@ -29,7 +29,7 @@ pub(crate) trait AnyInformer: Any + Send + Sync {
     fn has_synced(&self) -> bool;
     fn is_served(&self) -> bool;
     fn wait_synced(&self) -> BoxFuture<'_, Result<(), Error>>;
-    fn last_error(&self) -> Option<Failure>;
+    fn last_error(&self) -> Option<WatchError>;
     fn run(&self, stop: CancellationToken) -> BoxFuture<'static, ()>;
     /// Marks it as stopped, whether or not it ever ran.
     fn close(&self);
@@ -115,7 +115,7 @@ impl<K: Object> AnyInformer for SharedInformer<K> {
         Box::pin(self.wait_synced())
     }
 
-    fn last_error(&self) -> Option<Failure> {
+    fn last_error(&self) -> Option<WatchError> {
         self.last_error()
     }
 
@@ -169,16 +169,17 @@ impl<K: Object> AnyInformer for SharedInformer<K> {
 
     fn freshness_for(&self, key: &ObjectKey) -> Option<&Freshness> {
         let covers = |namespace: &Option<String>| namespace.is_none() || namespace.as_deref() == key.namespace();
-        self.shared.namespaces.iter().position(covers).map(|lane| self.shared.health[lane].freshness())
+        self.shared.namespaces.iter().position(covers).map(|lane| self.shared.diagnostics[lane].freshness())
     }
 
     fn is_stale(&self) -> bool {
-        self.shared.unconfirmed.load(SeqCst) || self.shared.health.iter().any(|health| health.freshness().is_stale())
+        self.shared.unconfirmed.load(SeqCst)
+            || self.shared.diagnostics.iter().any(|diagnostics| diagnostics.freshness().is_stale())
     }
 
     fn why_stale(&self) -> Option<String> {
         let unconfirmed = || format!("the new leader's cache of {} may be behind the server", self.kind());
-        let stale = self.shared.health.iter().find_map(|health| health.freshness().why_stale());
+        let stale = self.shared.diagnostics.iter().find_map(|diagnostics| diagnostics.freshness().why_stale());
         stale.or_else(|| self.shared.unconfirmed.load(SeqCst).then(unconfirmed))
     }
 
@@ -196,9 +197,9 @@ impl<K: Object> AnyInformer for SharedInformer<K> {
             objects: shared.store.len(),
             undecodable: shared.store.undecodable_len(),
             events: shared.events.load(Relaxed),
-            relists: shared.health.iter().map(|health| health.lists().saturating_sub(1)).sum(),
-            decode_failures: shared.health.iter().map(Health::decode_failures).sum(),
-            silence: shared.health.iter().map(Health::silence).max().unwrap_or_default(),
+            relists: shared.diagnostics.iter().map(|diagnostics| diagnostics.lists().saturating_sub(1)).sum(),
+            decode_failures: shared.diagnostics.iter().map(Diagnostics::decode_failures).sum(),
+            silence: shared.diagnostics.iter().map(Diagnostics::silence).max().unwrap_or_default(),
             handlers: shared.handlers.stats(),
         }
     }

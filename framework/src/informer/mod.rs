@@ -45,7 +45,7 @@ use tokio::sync::watch::Sender;
 use crate::{
     client::Client,
     object::{Kind, Object, Scope},
-    reflector::{ApiSource, Failure, Health, ListWatch},
+    reflector::{ApiSource, Diagnostics, ListWatch, WatchError},
     store::{Store, Writer},
 };
 pub(crate) use catch_up::catch_up;
@@ -93,9 +93,9 @@ struct Shared<K> {
     store: Store<K>,
     /// One for each namespace that is watched apart. `run` takes them.
     lanes: Mutex<Option<Vec<Lane<K>>>>,
-    /// The namespace and the health of each lane.
+    /// The namespace and the diagnostics of each lane.
     namespaces: Vec<Option<String>>,
-    health: Vec<Health>,
+    diagnostics: Vec<Diagnostics>,
     /// Whether a new leader has yet to compare the cache with the server.
     unconfirmed: AtomicBool,
     handlers: Handlers<K>,
@@ -132,7 +132,7 @@ impl<K: Object> SharedInformer<K> {
         let lanes: Vec<_> =
             namespaces.map(|namespace| Lane::new(&watch, source(namespace.as_deref()), namespace, &store)).collect();
         let shared = Shared {
-            health: lanes.iter().map(|lane| lane.health.clone()).collect(),
+            diagnostics: lanes.iter().map(|lane| lane.diagnostics.clone()).collect(),
             namespaces: watch.scope.request_namespaces(&watch.kind),
             unconfirmed: AtomicBool::new(false),
             handlers: Handlers::new(watch.kind.clone()),
@@ -199,8 +199,8 @@ impl<K: Object> SharedInformer<K> {
 
     /// Returns the latest failure to list or watch. Returns `None` if there has been none, or if a watch has opened
     /// since.
-    pub fn last_error(&self) -> Option<Failure> {
-        self.shared.health.iter().find_map(Health::last_error)
+    pub fn last_error(&self) -> Option<WatchError> {
+        self.shared.diagnostics.iter().find_map(Diagnostics::last_error)
     }
 
     /// Registers an event handler, before or after the informer has started. `settings` is a [`HandlerSettings`], or

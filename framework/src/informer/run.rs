@@ -13,7 +13,7 @@ use super::{Shared, SharedInformer, Watch, apply::apply};
 use crate::{
     delta_fifo::{Batch, DeltaFifo},
     object::Object,
-    reflector::{Health, ListWatch, Reflector},
+    reflector::{Diagnostics, ListWatch, Reflector},
     store::Store,
 };
 
@@ -22,7 +22,7 @@ pub(super) struct Lane<K> {
     namespace: Option<String>,
     fifo: DeltaFifo<K>,
     reflector: BoxFuture<'static, ()>,
-    pub(super) health: Health,
+    pub(super) diagnostics: Diagnostics,
 }
 
 impl<K: Object> Lane<K> {
@@ -44,7 +44,7 @@ impl<K: Object> Lane<K> {
         Self {
             namespace,
             fifo,
-            health: reflector.health(),
+            diagnostics: reflector.diagnostics(),
             reflector: Box::pin(reflector.run(CancellationToken::new())),
         }
     }
@@ -68,9 +68,9 @@ impl<K: Object> SharedInformer<K> {
         }
         let unsynced = Arc::new(AtomicUsize::new(lanes.len()));
         let (mut tasks, mut consumers) = (JoinSet::new(), Vec::new());
-        for Lane { namespace, fifo, reflector, health } in lanes {
+        for Lane { namespace, fifo, reflector, diagnostics } in lanes {
             let (shared, unsynced) = (Arc::clone(&self.shared), Arc::clone(&unsynced));
-            let consumer = Arc::new(Consumer { shared, fifo, namespace, health, unsynced });
+            let consumer = Arc::new(Consumer { shared, fifo, namespace, diagnostics, unsynced });
             tasks.spawn(reflector);
             tasks.spawn(Arc::clone(&consumer).run());
             consumers.push(consumer);
@@ -94,7 +94,7 @@ struct Consumer<K> {
     shared: Arc<Shared<K>>,
     fifo: DeltaFifo<K>,
     namespace: Option<String>,
-    health: Health,
+    diagnostics: Diagnostics,
     /// How many of the informer's lanes still lack their first list.
     unsynced: Arc<AtomicUsize>,
 }
@@ -139,7 +139,7 @@ impl<K: Object> Shared<K> {
                 self.served.send_replace(served);
             }
             if let Some(number) = batch.list {
-                lane.health.freshness().list_applied(number);
+                lane.diagnostics.freshness().list_applied(number);
             }
             self.handlers.deliver(&changes);
             changes

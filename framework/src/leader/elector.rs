@@ -211,7 +211,7 @@ impl Elector {
         let lease = self.read().await?;
         if let (None, Some(fallback)) = (&lease, &self.fallback) {
             // A dry run needs no permission that the election does not need anyway.
-            match self.api.check_create(&self.named(Lease::default())).await {
+            match self.api.dry_run_create(&self.named(Lease::default())).await {
                 Err(error) if error.is_not_found() => {
                     self.installed = Some(std::mem::replace(&mut self.key, fallback.clone()));
                     self.fallback = None;

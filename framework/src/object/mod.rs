@@ -123,6 +123,7 @@ pub trait Object: DeserializeOwned + Send + Sync + 'static {
     ///
     /// It is called once for each object that a list or a watch decodes from JSON. For a view, the default does
     /// nothing.
+    #[doc(hidden)]
     fn shrink(&mut self) {}
 
     /// A hook that an informer calls when `self` is about to replace `previous` in its cache. Both have the same UID.
@@ -130,7 +131,8 @@ pub trait Object: DeserializeOwned + Send + Sync + 'static {
     ///
     /// A view that stores a computed value, such as a hash in a `OnceLock`, can copy it from `previous` if the inputs
     /// have not changed. The hook runs under the store's lock, so it must not read the store.
-    fn succeeds(&self, _previous: &Self) {}
+    #[doc(hidden)]
+    fn reuse_from(&self, _previous: &Self) {}
 
     /// Returns the object's namespace and name as a key.
     fn key(&self) -> ObjectKey {

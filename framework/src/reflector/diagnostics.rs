@@ -13,21 +13,21 @@ use tokio::time::Instant;
 use super::Freshness;
 use crate::client;
 
-/// The live status of a reflector, from [`Reflector::health`](super::Reflector::health). Clones share it.
+/// The live status of a reflector, from [`Reflector::diagnostics`](super::Reflector::diagnostics). Clones share it.
 #[derive(Clone, Debug)]
-pub struct Health(Arc<Shared>);
+pub struct Diagnostics(Arc<Shared>);
 
 #[derive(Debug)]
 struct Shared {
     name: String,
-    failure: Mutex<Option<Failure>>,
+    failure: Mutex<Option<WatchError>>,
     lists: AtomicU64,
     decode_failures: AtomicU64,
     heard: Mutex<Instant>,
     freshness: Freshness,
 }
 
-impl Health {
+impl Diagnostics {
     pub(super) fn new(name: String) -> Self {
         let [lists, decode_failures] = Default::default();
         let heard = Mutex::new(Instant::now());
@@ -37,7 +37,7 @@ impl Health {
 
     /// Returns the latest failure to list or watch. Returns `None` if there has been none, if a watch has opened since,
     /// or if an optional kind has been found absent since.
-    pub fn last_error(&self) -> Option<Failure> {
+    pub fn last_error(&self) -> Option<WatchError> {
         self.0.failure.lock().clone()
     }
 
@@ -87,7 +87,7 @@ impl Health {
         } else {
             error.advice()
         };
-        let failure = Failure { name: self.name().into(), error: error.clone(), advice: advice.map(String::from) };
+        let failure = WatchError { name: self.name().into(), error: error.clone(), advice: advice.map(String::from) };
         let message = failure.to_string();
         let previous = self.0.failure.lock().replace(failure);
         if previous.is_some_and(|previous| previous.to_string() == message) {
@@ -112,20 +112,20 @@ impl Health {
 
 /// A failed list or watch. Its `Display` names what was watched and the cause, and suggests a fix if one is known.
 #[derive(Clone, Debug)]
-pub struct Failure {
+pub struct WatchError {
     name: String,
     error: client::Error,
     advice: Option<String>,
 }
 
-impl Failure {
+impl WatchError {
     /// Returns the error of the request that failed.
     pub fn error(&self) -> &client::Error {
         &self.error
     }
 }
 
-impl fmt::Display for Failure {
+impl fmt::Display for WatchError {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         match self.error.is_not_found() {
             true => write!(f, "cannot watch {}: the API server does not have this kind", self.name)?,
@@ -135,4 +135,4 @@ impl fmt::Display for Failure {
     }
 }
 
-impl std::error::Error for Failure {}
+impl std::error::Error for WatchError {}

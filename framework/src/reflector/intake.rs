@@ -7,7 +7,7 @@ use std::{
 
 use kube_core::ObjectMeta;
 
-use super::Health;
+use super::Diagnostics;
 use crate::{
     delta_fifo::DeltaFifo,
     object::{Entry, Object, Stamp, Undecodable},
@@ -19,7 +19,7 @@ pub(crate) type Transform<K> = Arc<dyn Fn(&mut K) + Send + Sync>;
 pub(super) struct Intake<K> {
     pub(super) fifo: DeltaFifo<K>,
     pub(super) transform: Option<Transform<K>>,
-    pub(super) health: Health,
+    pub(super) diagnostics: Diagnostics,
     /// Whether the server's versions have gone back since the last list. An equal version then proves nothing.
     pub(super) restored: bool,
 }
@@ -29,8 +29,8 @@ impl<K: Object> Intake<K> {
         match decoded.and_then(|object| self.transformed(object)) {
             Ok(object) => object.into(),
             Err(undecodable) => {
-                self.health.failed_to_decode();
-                tracing::warn!(kind = self.health.name(), "{undecodable}");
+                self.diagnostics.failed_to_decode();
+                tracing::warn!(kind = self.diagnostics.name(), "{undecodable}");
                 Entry::Undecodable(undecodable)
             }
         }
@@ -47,19 +47,19 @@ impl<K: Object> Intake<K> {
     }
 
     pub(super) fn replace(&mut self, list: Vec<Entry<K>>, version: &str) {
-        tracing::debug!(kind = self.health.name(), objects = list.len(), version, "listed");
+        tracing::debug!(kind = self.diagnostics.name(), objects = list.len(), version, "listed");
         self.queue_list(list, version);
-        self.health.listed();
-        self.health.heard();
+        self.diagnostics.listed();
+        self.diagnostics.heard();
     }
 
     pub(super) fn kind_is_absent(&mut self) {
         self.queue_list(Vec::new(), "");
-        self.health.absent();
+        self.diagnostics.absent();
     }
 
     fn queue_list(&mut self, list: Vec<Entry<K>>, version: &str) {
-        let number = self.health.freshness().list_completed();
+        let number = self.diagnostics.freshness().list_completed();
         self.fifo.replace_numbered(list, version.into(), number, std::mem::take(&mut self.restored));
     }
 

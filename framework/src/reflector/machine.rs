@@ -68,21 +68,24 @@ impl<K: Object, S: ListWatch<K>> Reflector<K, S> {
             Ok(None) => {}
             Err(error) if says_try_later(&error) => return self.back_off(&error, State::Stream).await,
             // Many servers refuse streaming lists. If the fault is a real one, the plain list will report it.
-            Err(error) => tracing::debug!(kind = self.intake.health.name(), %error, "no streaming list"),
+            Err(error) => tracing::debug!(kind = self.intake.diagnostics.name(), %error, "no streaming list"),
         }
         State::List { paged: true }
     }
 
     /// Reads a streaming list up to its closing bookmark. `None` if that never comes.
     async fn gather(&mut self) -> Result<Option<State<K>>, Error> {
-        self.intake.health.freshness().list_began();
+        self.intake.diagnostics.freshness().list_began();
         let mut watch = self.open(None).await?;
         let mut list: Vec<Entry<K>> = Vec::new();
         let mut progress = Instant::now();
         loop {
             let patience = progress.checked_add(self.settings.streaming_silence).unwrap_or(watch.deadline);
             let Ok(event) = timeout_at(patience.min(watch.deadline), watch.events.next()).await else {
-                tracing::info!(kind = self.intake.health.name(), "a streaming list stalled: keeping to plain lists");
+                tracing::info!(
+                    kind = self.intake.diagnostics.name(),
+                    "a streaming list stalled: keeping to plain lists"
+                );
                 self.settings.streaming = false;
                 return Ok(None);
             };
@@ -90,7 +93,7 @@ impl<K: Object, S: ListWatch<K>> Reflector<K, S> {
                 // Only this counts as progress: a server that mistook the request for a plain watch sends the rest too.
                 Some(WatchEvent::Added(object)) => {
                     list.push(self.intake.admit_listed(object));
-                    self.intake.health.heard();
+                    self.intake.diagnostics.heard();
                     progress = Instant::now();
                 }
                 Some(WatchEvent::Modified(object)) => {
@@ -111,14 +114,14 @@ impl<K: Object, S: ListWatch<K>> Reflector<K, S> {
     }
 
     async fn list(&mut self, paged: bool) -> State<K> {
-        self.intake.health.freshness().list_began();
+        self.intake.diagnostics.freshness().list_began();
         let mut list = Vec::new();
         let mut request = ListRequest { limit: paged.then_some(self.settings.page_size), continue_token: None };
         loop {
             let mut keep = |object| list.push(self.intake.admit_listed(object));
             let error = match self.source.list(request.clone(), &mut keep).await {
                 Ok(page) if page.continue_token.as_ref().is_some_and(|token| !token.is_empty()) => {
-                    self.intake.health.heard();
+                    self.intake.diagnostics.heard();
                     request.continue_token = page.continue_token;
                     continue;
                 }
@@ -166,7 +169,7 @@ impl<K: Object, S: ListWatch<K>> Reflector<K, S> {
         };
         // A gateway can hold a request through a whole outage, so that none ever fails.
         if asked.elapsed() >= MAX_LAG {
-            self.intake.health.freshness().mark_stale(DOWN_TOO_LONG);
+            self.intake.diagnostics.freshness().mark_stale(DOWN_TOO_LONG);
             return self.start_over();
         }
         // A server that is behind our version accepts the watch and sends nothing, so only silence needs a check.
@@ -187,7 +190,7 @@ impl<K: Object, S: ListWatch<K>> Reflector<K, S> {
         if went_back {
             self.intake.restored = true;
             let cause = format!("the server went back from version {} to {present}, as after a restore", self.version);
-            self.intake.health.freshness().mark_stale(&cause);
+            self.intake.diagnostics.freshness().mark_stale(&cause);
         }
         went_back
     }
@@ -203,7 +206,10 @@ impl<K: Object, S: ListWatch<K>> Reflector<K, S> {
         };
         self.intake.restored = !store.is_empty() && list.iter().any(went_back);
         if self.intake.restored {
-            self.intake.health.freshness().mark_stale("an object went back to an earlier version, as after a restore");
+            self.intake
+                .diagnostics
+                .freshness()
+                .mark_stale("an object went back to an earlier version, as after a restore");
         }
         self.intake.restored
     }
@@ -217,11 +223,11 @@ impl<K: Object, S: ListWatch<K>> Reflector<K, S> {
     }
 
     async fn read(&mut self, mut watch: OpenWatch<K>, resumed: bool) -> State<K> {
-        let health = self.intake.health.clone();
-        health.recovered();
+        let diagnostics = self.intake.diagnostics.clone();
+        diagnostics.recovered();
         self.pauses.end_outage();
         let ended = {
-            let (deadline, stale) = (pin!(sleep_until(watch.deadline)), pin!(health.freshness().list_wanted()));
+            let (deadline, stale) = (pin!(sleep_until(watch.deadline)), pin!(diagnostics.freshness().list_wanted()));
             let mut events = (&mut watch.events).take_until(select(deadline, stale));
             loop {
                 match events.next().await {
@@ -236,7 +242,7 @@ impl<K: Object, S: ListWatch<K>> Reflector<K, S> {
         drop(watch.events);
         let has_worked = watch.heard || watch.opened.elapsed() >= SHORT_WATCH;
         match ended {
-            Ok(()) if health.freshness().wants_list() => self.replace_watch(),
+            Ok(()) if diagnostics.freshness().wants_list() => self.replace_watch(),
             Ok(()) if has_worked => State::Resume,
             Err(error) if has_worked && error.is_transport() => State::Resume,
             Ok(()) => self.back_off(&Error::Transport("the watch ended at once".into()), self.start_over()).await,
@@ -245,7 +251,7 @@ impl<K: Object, S: ListWatch<K>> Reflector<K, S> {
     }
 
     async fn pass_on(&mut self, event: WatchEvent<K>) {
-        self.intake.health.heard();
+        self.intake.diagnostics.heard();
         let delta = match event {
             WatchEvent::Added(object) => Delta::Added(self.intake.admit(object)),
             WatchEvent::Modified(object) => Delta::Updated(self.intake.admit(object)),
@@ -266,7 +272,7 @@ impl<K: Object, S: ListWatch<K>> Reflector<K, S> {
     async fn unless_stale<T>(&self, request: impl Future<Output = T>) -> Option<T> {
         tokio::select! {
             biased;
-            () = self.intake.health.freshness().list_wanted() => None,
+            () = self.intake.diagnostics.freshness().list_wanted() => None,
             reply = request => Some(reply),
         }
     }
@@ -280,7 +286,7 @@ impl<K: Object, S: ListWatch<K>> Reflector<K, S> {
     async fn open(&self, resource_version: Option<String>) -> Result<OpenWatch<K>, Error> {
         let timeout_seconds = fastrand::u32(WATCH_SECONDS);
         let events = self.source.watch(WatchRequest { resource_version, timeout_seconds }).await?.peekable();
-        self.intake.health.heard();
+        self.intake.diagnostics.heard();
         let opened = Instant::now();
         let deadline = opened + Duration::from_secs(timeout_seconds.into()) + WATCH_SLACK;
         Ok(OpenWatch { events, opened, deadline, heard: false })
@@ -293,7 +299,7 @@ impl<K: Object, S: ListWatch<K>> Reflector<K, S> {
         }
         // Routine for a watch. A list names no version, so there the same answers are failures like any other.
         if error.is_expired() || error.is_version_too_large() {
-            tracing::debug!(kind = self.intake.health.name(), %error, "the watch cannot resume: listing again");
+            tracing::debug!(kind = self.intake.diagnostics.name(), %error, "the watch cannot resume: listing again");
             // If the version of a list has expired at once, that of the next list may too.
             if !(resumed && error.is_expired()) {
                 self.pauses.back_off(error).await;
@@ -305,7 +311,7 @@ impl<K: Object, S: ListWatch<K>> Reflector<K, S> {
     }
 
     async fn back_off(&mut self, error: &Error, next: State<K>) -> State<K> {
-        self.intake.health.failed(error, &self.settings.missing_kind_advice);
+        self.intake.diagnostics.failed(error, &self.settings.missing_kind_advice);
         self.wait_after(error).await;
         next
     }
@@ -322,7 +328,7 @@ impl<K: Object, S: ListWatch<K>> Reflector<K, S> {
         self.pauses.wait(error, &self.source).await;
         // The server may have been restored meanwhile, and have passed our version again before we can ask.
         if self.pauses.outage() >= MAX_LAG && !self.version.is_empty() {
-            self.intake.health.freshness().mark_stale(DOWN_TOO_LONG);
+            self.intake.diagnostics.freshness().mark_stale(DOWN_TOO_LONG);
         }
     }
 }

@@ -33,8 +33,8 @@
 //! # }
 //! ```
 
+mod diagnostics;
 mod freshness;
-mod health;
 mod intake;
 mod machine;
 mod pause;
@@ -47,8 +47,8 @@ use std::{fmt, sync::Arc, time::Duration};
 use tokio_util::sync::CancellationToken;
 
 use crate::{delta_fifo::DeltaFifo, object::Object};
+pub use diagnostics::{Diagnostics, WatchError};
 pub(crate) use freshness::{Freshness, MAX_LAG};
-pub use health::{Failure, Health};
 use intake::Intake;
 pub(crate) use intake::Transform;
 use pause::Pauses;
@@ -80,7 +80,7 @@ pub struct Settings {
     /// set. Default: false.
     ///
     /// [`Watch::if_permitted`](crate::informer::Watch::if_permitted) sets both.
-    pub optional_permission: bool,
+    pub(crate) optional_permission: bool,
     /// The delay between checks for a kind that the server does not serve. Default: 10 s.
     pub missing_kind_interval: Duration,
     /// The advice that is added to the error when the server does not serve the kind, such as the command that installs
@@ -118,7 +118,7 @@ impl<K: Object, S: ListWatch<K>> Reflector<K, S> {
     ///
     /// `name` describes what is watched in logs and errors, such as `pods in dev`.
     pub fn new(name: impl Into<String>, source: S, fifo: DeltaFifo<K>) -> Self {
-        let intake = Intake { fifo, transform: None, health: Health::new(name.into()), restored: false };
+        let intake = Intake { fifo, transform: None, diagnostics: Diagnostics::new(name.into()), restored: false };
         let settings = Settings::default();
         Self { source, intake, pauses: Pauses::new(settings.max_backoff), settings, version: String::new() }
     }
@@ -145,13 +145,13 @@ impl<K: Object, S: ListWatch<K>> Reflector<K, S> {
 
     /// Returns a handle that reports the reflector's failures. Take it before [`run`](Self::run), which consumes the
     /// reflector.
-    pub fn health(&self) -> Health {
-        self.intake.health.clone()
+    pub fn diagnostics(&self) -> Diagnostics {
+        self.intake.diagnostics.clone()
     }
 
     /// Lists and watches until `stop` is cancelled, which interrupts any request or delay.
     ///
-    /// It never returns because of an error. Errors are logged, reported through [`health`](Self::health), and retried
+    /// It never returns because of an error. Errors are logged, reported through [`diagnostics`](Self::diagnostics), and retried
     /// with backoff.
     pub async fn run(mut self, stop: CancellationToken) {
         stop.run_until_cancelled(self.cycle()).await;
@@ -160,6 +160,6 @@ impl<K: Object, S: ListWatch<K>> Reflector<K, S> {
 
 impl<K, S> fmt::Debug for Reflector<K, S> {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.debug_tuple("Reflector").field(&self.intake.health.name()).finish()
+        f.debug_tuple("Reflector").field(&self.intake.diagnostics.name()).finish()
     }
 }

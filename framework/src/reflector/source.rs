@@ -98,7 +98,7 @@ impl ApiSource {
 
     /// Sets whether objects keep their `metadata.managedFields`. Default: false.
     #[must_use]
-    pub fn keep_managed_fields(self, keep: bool) -> Self {
+    pub(crate) fn keep_managed_fields(self, keep: bool) -> Self {
         Self(self.collection().keep_managed_fields(keep).into())
     }
 

@@ -62,12 +62,12 @@ pub(crate) struct Options {
 #[derive(Debug)]
 pub enum Written<K> {
     /// The status was written. This is the updated object.
-    Now(Arc<K>),
+    Stored(Arc<K>),
     /// The stored status was already the same, so nothing changed.
     Unchanged,
     /// Nothing was written, because the previous write was too recent. The key has been queued for the time at which
     /// the next write is allowed.
-    Later,
+    Deferred,
     /// The object is gone, has a newer spec, or cannot be decoded. Do no more work on the cached object.
     Obsolete,
 }
@@ -143,7 +143,7 @@ impl<K: Object> StatusUpdate<'_, K> {
             && let Some(wait) = self.wait_after(last, repeats)
         {
             (self.requeue_after)(wait);
-            return last.rejection.clone().map_or(Ok(Written::Later), Err);
+            return last.rejection.clone().map_or(Ok(Written::Deferred), Err);
         }
 
         let written = self.send(repeats > 0).await;
@@ -198,7 +198,7 @@ impl<K: Object> StatusUpdate<'_, K> {
             return Ok(Written::Unchanged);
         }
         let written = match self.api.set_status(&stored, Some(&stored.status), &status).await {
-            Ok(object) => object.map_or(Written::Unchanged, |object| Written::Now(Arc::new(object))),
+            Ok(object) => object.map_or(Written::Unchanged, |object| Written::Stored(Arc::new(object))),
             Err(Error::Undecodable(_)) => Written::Obsolete,
             Err(error) => return Err(error),
         };

@@ -38,7 +38,7 @@ impl Admin {
     }
 
     pub(super) fn install_crds(&self, crds: &[CustomResourceDefinition]) -> Result<(), Error> {
-        let failed = |crd| move |reason| Error::Request { action: format!("install the CRD {}", name(crd)), reason };
+        let failed = |crd| Error::request(format!("install the CRD {}", name(crd)));
         for crd in crds {
             self.apply(&crd_path(crd), &json!(crd)).map_err(failed(crd))?;
         }
@@ -78,13 +78,13 @@ impl Admin {
         self.apply(&path, &json!({"apiVersion": "v1", "kind": "ServiceAccount", "metadata": {"name": name}}))
             .and_then(|_| self.send(Method::POST, &format!("{path}/token"), request.to_string()))
             .and_then(|reply| Ok(reply["status"]["token"].as_str().ok_or("the reply holds no token")?.to_owned()))
-            .map_err(|reason| Error::Request { action: format!("log in as ServiceAccount {namespace}/{name}"), reason })
+            .map_err(Error::request(format!("log in as ServiceAccount {namespace}/{name}")))
     }
 
     pub(super) fn apply_object(&self, object: &Value) -> Result<(), Error> {
         let [kind, name] = [&object["kind"], &object["metadata"]["name"]].map(|text| text.as_str().unwrap_or_default());
         let applied = self.path_of(object).and_then(|path| self.apply(&path, object));
-        applied.map(drop).map_err(|reason| Error::Request { action: format!("apply the {kind} {name}"), reason })
+        applied.map(drop).map_err(Error::request(format!("apply the {kind} {name}")))
     }
 
     pub(super) fn path_of(&self, object: &Value) -> Result<String, String> {

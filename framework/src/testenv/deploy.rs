@@ -60,7 +60,9 @@ impl TestEnv {
     /// As [`deploy`](Self::deploy), without starting it.
     pub(super) async fn install(&self, name: &str, operator: &Operator) -> Result<Deployed, Error> {
         let namespace = format!("{name}-system");
-        operator.check().map_err(|error| failed("set up the operator")(crate::controller::Error::from(error)))?;
+        operator
+            .check()
+            .map_err(|error| Error::request("set up the operator")(crate::controller::Error::from(error)))?;
         let roles = operator.roles(name, &namespace);
         let namespaces = BTreeSet::from_iter(roles.iter().filter_map(|role| role["metadata"]["namespace"].as_str()));
         let create = |name| json!({"apiVersion": "v1", "kind": "Namespace", "metadata": {"name": name}});
@@ -79,7 +81,7 @@ impl TestEnv {
         let crds = match &operator.webhooks {
             Some(webhooks) => {
                 self.apply(webhooks.manifests(&deployed.install())).await?;
-                webhooks.with_conversions(crds, &deployed.install()).map_err(failed("make the CRDs"))?
+                webhooks.with_conversions(crds, &deployed.install()).map_err(Error::request("make the CRDs"))?
             }
             None => crds,
         };
@@ -128,15 +130,15 @@ impl Deployed {
         settings: manager::Settings,
     ) -> Result<Manager, Error> {
         let named = client::Settings { user_agent: self.name.clone(), ..Default::default() };
-        let client = Client::from_config_with(login.config(), named).await.map_err(failed("connect"))?;
-        let mut manager = Manager::new(client, settings).map_err(failed("make the manager"))?;
+        let client = Client::from_config_with(login.config(), named).await.map_err(Error::request("connect"))?;
+        let mut manager = Manager::new(client, settings).map_err(Error::request("make the manager"))?;
         #[cfg(feature = "webhooks")]
         if let Some(webhooks) = operator.webhooks.take() {
             manager
                 .add_webhooks(webhooks, self.install(), self.webhook_port.address())
-                .map_err(failed("serve the webhooks"))?;
+                .map_err(Error::request("serve the webhooks"))?;
         }
-        operator.add_to(&mut manager).map_err(failed("set up the operator"))?;
+        operator.add_to(&mut manager).map_err(Error::request("set up the operator"))?;
         Ok(manager)
     }
 
@@ -148,8 +150,8 @@ impl Deployed {
     pub async fn stop(&mut self) -> Result<(), Error> {
         let Some((stop, running)) = self.running.take() else { return Ok(()) };
         drop(stop);
-        let outcome = running.await.map_err(failed("run the operator"))?;
-        outcome.map_err(|error| failed("run the operator")(crate::controller::Error::from(error)))
+        let outcome = running.await.map_err(Error::request("run the operator"))?;
+        outcome.map_err(|error| Error::request("run the operator")(crate::controller::Error::from(error)))
     }
 
     /// Returns the login of the operator's ServiceAccount.
@@ -180,10 +182,6 @@ impl Deployed {
         let url = format!("https://{}", self.webhook_port.address());
         crate::webhook::Install::new(&self.name, &format!("{}-system", self.name)).url(Some(url))
     }
-}
-
-fn failed<E: fmt::Display>(action: &str) -> impl FnOnce(E) -> Error {
-    move |error| Error::Request { action: action.into(), reason: error.to_string() }
 }
 
 impl fmt::Debug for Deployed {

@@ -12,7 +12,6 @@ use flate2::bufread::GzDecoder;
 use indicatif::{ProgressBar, ProgressFinish, ProgressStyle};
 use ring::digest;
 
-use super::keys::hex;
 use super::programs::{API_SERVER, ETCD, KUBECTL};
 
 const RELEASE: &str = "envtest-v1.34.1";
@@ -73,7 +72,7 @@ impl Archive {
         loop {
             let length = body.read(&mut buffer)?;
             if length == 0 {
-                return Ok(hex(digest.finish().as_ref()));
+                return Ok(hex::encode(digest.finish()));
             }
             digest.update(&buffer[..length]);
             file.write_all(&buffer[..length])?;

@@ -59,6 +59,11 @@ impl Error {
     pub(super) fn io(action: impl Into<String>) -> impl FnOnce(io::Error) -> Self {
         |cause| Self::Io { action: action.into(), cause }
     }
+
+    /// For `map_err`.
+    pub(super) fn request<E: fmt::Display>(action: impl Into<String>) -> impl FnOnce(E) -> Self {
+        |reason| Self::Request { action: action.into(), reason: reason.to_string() }
+    }
 }
 
 /// Tests `unwrap` this error, and a log's tail is unreadable as one escaped string.

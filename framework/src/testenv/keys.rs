@@ -11,15 +11,11 @@ const NO_RANDOMNESS: &str = "the system's random number generator failed";
 const P256_PREFIX: &[u8] =
     b"\x30\x59\x30\x13\x06\x07\x2a\x86\x48\xce\x3d\x02\x01\x06\x08\x2a\x86\x48\xce\x3d\x03\x01\x07\x03\x42\x00";
 
-pub(super) fn hex(bytes: &[u8]) -> String {
-    bytes.iter().map(|byte| format!("{byte:02x}")).collect()
-}
-
 /// `N` unguessable bytes, in hexadecimal.
 pub(super) fn random<const N: usize>() -> String {
     let mut bytes = [0; N];
     SystemRandom::new().fill(&mut bytes).expect(NO_RANDOMNESS);
-    hex(&bytes)
+    hex::encode(bytes)
 }
 
 /// A key pair for ServiceAccount tokens, as PEM.

@@ -62,7 +62,7 @@ use self::control_plane::{ControlPlane, DATA, SNAPSHOT};
 pub use self::deploy::Deployed;
 pub use self::error::Error;
 pub use self::eventually::eventually;
-pub use self::explore::{Explored, Explorer, Finding, Snapshot, explore};
+pub use self::explore::{ClusterState, Explored, Explorer, Finding, explore};
 pub use self::interceptor::{Call, Interceptor, Reply};
 pub use self::login::Login;
 pub use self::port::Port;

@@ -1,30 +1,30 @@
 //! How long a key waits after a failure.
-//!
-//! The queue counts each key's failures, so a limiter is only a formula and keeps no state.
-//!
-//! ```
-//! use std::time::Duration;
-//! use trimtab::workqueue::{RateLimiter, Settings, WorkQueue};
-//!
-//! /// Retries quickly three times, and once a minute from then on.
-//! struct FastThenSlow;
-//!
-//! impl<K> RateLimiter<K> for FastThenSlow {
-//!     fn delay(&self, _: &K, n: u32) -> Duration {
-//!         if n < 3 { Duration::from_millis(50) } else { Duration::from_secs(60) }
-//!     }
-//! }
-//!
-//! let mut settings = Settings::default();
-//! settings.limiter = Box::new(FastThenSlow);
-//! let queue: WorkQueue<String> = WorkQueue::with_settings(settings);
-//! ```
 
 use std::time::Duration;
 
 use crate::backoff::Exponential;
 
 /// Chooses how long a key waits before it is retried. Set one as [`Settings::limiter`](super::Settings::limiter).
+///
+/// The queue counts each key's failures, so a limiter is only a formula and keeps no state.
+///
+/// ```
+/// use std::time::Duration;
+/// use trimtab::workqueue::{RateLimiter, Settings, WorkQueue};
+///
+/// /// Retries quickly three times, and once a minute from then on.
+/// struct FastThenSlow;
+///
+/// impl<K> RateLimiter<K> for FastThenSlow {
+///     fn delay(&self, _: &K, n: u32) -> Duration {
+///         if n < 3 { Duration::from_millis(50) } else { Duration::from_secs(60) }
+///     }
+/// }
+///
+/// let mut settings = Settings::default();
+/// settings.limiter = Box::new(FastThenSlow);
+/// let queue: WorkQueue<String> = WorkQueue::with_settings(settings);
+/// ```
 pub trait RateLimiter<K>: Send + Sync + 'static {
     /// Returns the delay after failure number `n` of `key`. The first failure is 0, and
     /// [`forget`](super::WorkQueue::forget) restarts the count.

@@ -76,7 +76,7 @@ mod bucket;
 mod entries;
 mod groups;
 mod inspect;
-pub mod limiter;
+mod limiter;
 mod metrics;
 mod priorities;
 mod queue;

@@ -84,7 +84,7 @@ impl<'a, K: Object> Converge<'a, K> {
     /// - [`Fault::Request`] if a request failed.
     /// - [`Fault::Altered`] if the server stored something other than what was sent.
     /// - [`Fault::Contested`] if another writer keeps changing the object, even if this write succeeded.
-    /// - [`Fault::OutdatedCache`] if the server did not confirm one of the write's premises.
+    /// - [`Fault::PremiseFailed`] if the server did not confirm one of the write's premises.
     ///
     /// While a failed write waits for its backoff, `run` sends nothing and returns the earlier failure again.
     pub async fn run(
@@ -147,7 +147,7 @@ impl<'a, K: Object> Converge<'a, K> {
         }
         for premise in write.all_premises()? {
             if !premise.holds(self.api.client()).await? {
-                return Ok(Err(self.failure(Some(write), Fault::OutdatedCache, None)));
+                return Ok(Err(self.failure(Some(write), Fault::PremiseFailed, None)));
             }
         }
         let existing = existing.as_deref();
@@ -162,7 +162,7 @@ impl<'a, K: Object> Converge<'a, K> {
             if let Some(wait) =
                 time_until(failed.at + if is_same { failed.wait } else { failed.wait.min(ANOTHER_WRITE) })
             {
-                return Some(Failure { wait: Some(wait), is_fresh: false, ..failed.failure });
+                return Some(Failure { wait: Some(wait), is_new: false, ..failed.failure });
             }
         }
         let wait = self.throttle_keys(write).filter_map(|key| self.side.throttle.contested(key)?.wait).max()?;
@@ -171,13 +171,14 @@ impl<'a, K: Object> Converge<'a, K> {
 
     /// Starts or lengthens the backoff of a write that has failed.
     fn remember(&self, write: Option<&Write>, fault: Fault) -> Failure {
-        let mut failure = Failure { is_fresh: true, ..self.failure(write, fault, None) };
+        let mut failure = Failure { is_new: true, ..self.failure(write, fault, None) };
         if failure.class() == Some(Class::NotLeader) {
             return failure;
         }
-        let earlier = self.last_failure(write).filter(|earlier| earlier.failure.is_lasting() == failure.is_lasting());
+        let earlier =
+            self.last_failure(write).filter(|earlier| earlier.failure.is_permanent() == failure.is_permanent());
         failure.attempts = earlier.map_or(1, |earlier| earlier.failure.attempts.saturating_add(1));
-        let wait = match failure.is_lasting() {
+        let wait = match failure.is_permanent() {
             true => (self.backoff)(failure.attempts),
             false => BACKOFF.delay(failure.attempts - 1),
         };
@@ -211,7 +212,7 @@ impl<'a, K: Object> Converge<'a, K> {
 
     fn failure(&self, write: Option<&Write>, fault: Fault, wait: Option<Duration>) -> Failure {
         let verb = write.map_or("write", |write| write.verb.as_str());
-        Failure { fault, verb, object: self.name(), attempts: 0, wait, is_fresh: false }
+        Failure { fault, verb, object: self.name(), attempts: 0, wait, is_new: false }
     }
 
     fn throttle_keys(&self, write: &Write) -> impl Iterator<Item = impl Hash> {

@@ -21,7 +21,7 @@ pub struct Failure {
     pub(super) object: String,
     pub(super) attempts: u32,
     pub(super) wait: Option<Duration>,
-    pub(super) is_fresh: bool,
+    pub(super) is_new: bool,
 }
 
 /// The cause of a [`Failure`].
@@ -36,7 +36,7 @@ pub enum Fault {
     /// correct at this moment, but is unlikely to stay so.
     Contested,
     /// The server did not confirm one of the write's [premises](super::Premise), so nothing was sent.
-    OutdatedCache,
+    PremiseFailed,
 }
 
 impl Failure {
@@ -52,17 +52,17 @@ impl Failure {
 
     /// Returns whether the same write is expected to fail again. That is true if the server rejected or altered it, and
     /// false for a transient failure such as a timeout.
-    pub fn is_lasting(&self) -> bool {
+    pub fn is_permanent(&self) -> bool {
         matches!(self.fault, Fault::Altered) || self.class() == Some(Class::Rejected)
     }
 
     /// Returns whether the failure should be shown in the resource's status.
     ///
-    /// A [lasting](Self::is_lasting) failure and a contested object are reportable at once. A conflict, a timeout, a
+    /// A [lasting](Self::is_permanent) failure and a contested object are reportable at once. A conflict, a timeout, a
     /// 429 or a 5xx is reportable only from the third time in a row, so that a short outage does not cost every
-    /// resource two status writes. [`Fault::OutdatedCache`] never is.
+    /// resource two status writes. [`Fault::PremiseFailed`] never is.
     pub fn is_reportable(&self) -> bool {
-        self.is_lasting() || matches!(self.fault, Fault::Contested) || self.attempts >= PATIENCE
+        self.is_permanent() || matches!(self.fault, Fault::Contested) || self.attempts >= PATIENCE
     }
 
     /// Returns how many times in a row this write has failed. It is 0 for a contested object, an outdated cache, or a
@@ -73,8 +73,8 @@ impl Failure {
 
     /// Returns whether the write failed in this very call. It is false if this repeats an earlier failure whose backoff
     /// has not ended, and for a contested object or an outdated cache.
-    pub fn is_fresh(&self) -> bool {
-        self.is_fresh
+    pub fn is_new(&self) -> bool {
+        self.is_new
     }
 
     /// Returns how long to wait before converging the object again. It is `None` for an outdated cache, and on a
@@ -89,13 +89,14 @@ impl Failure {
             Fault::Request(error) => error.status().map_or_else(|| error.to_string(), |status| status.message.clone()),
             Fault::Altered => "the server stores it altered; check mutating admission".into(),
             Fault::Contested => "another writer keeps changing it, so its repairs are slowed".into(),
-            Fault::OutdatedCache => "the cache that this rests on is out of date".into(),
+            Fault::PremiseFailed => "the cache that this rests on is out of date".into(),
         }
     }
 
     /// Whether it is the normal cost of reading from a cache.
     pub(crate) fn is_race(&self) -> bool {
-        matches!(self.fault, Fault::OutdatedCache) || matches!(self.class(), Some(Class::LostRace | Class::NameTaken))
+        matches!(self.fault, Fault::PremiseFailed)
+            || matches!(self.class(), Some(Class::Conflict | Class::AlreadyExists))
     }
 }
 
@@ -104,7 +105,7 @@ impl fmt::Display for Failure {
         let Self { verb, object, .. } = self;
         match &self.fault {
             Fault::Request(error) => write!(f, "cannot {verb} {object}: {error}"),
-            Fault::OutdatedCache => write!(f, "cannot {verb} {object}: {}", self.detail()),
+            Fault::PremiseFailed => write!(f, "cannot {verb} {object}: {}", self.detail()),
             Fault::Altered | Fault::Contested => write!(f, "{object}: {}", self.detail()),
         }
     }

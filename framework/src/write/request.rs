@@ -152,7 +152,7 @@ impl Write {
     }
 
     /// Sends the write only if the API server confirms `premise`. Otherwise the result is
-    /// [`Fault::OutdatedCache`](super::Fault::OutdatedCache).
+    /// [`Fault::PremiseFailed`](super::Fault::PremiseFailed).
     ///
     /// Use it where acting on an outdated cache could do harm, as with a deletion. Each premise costs one read, and
     /// needs the `get` permission for its object. The read and the write are separate requests, so the other object can
@@ -217,7 +217,7 @@ impl Write {
             Verb::Delete => api.delete_unchanged(existing()?).await.map(|()| None),
             Verb::Recreate => {
                 // The server checks the quota and the name after all else, and the deletion makes room in both.
-                match api.check_create_at(key, &self.after).await {
+                match api.dry_run_create_at(key, &self.after).await {
                     Err(error) if !(error.is_already_exists() || error.exceeds_quota()) => return Err(error),
                     _ => api.delete_unchanged(existing()?).await?,
                 }

@@ -8,7 +8,7 @@ use trimtab::{
     controller::Enqueue,
     informer::Event,
     prelude::*,
-    testenv::{self, Explorer, Finding, Snapshot, explore},
+    testenv::{self, ClusterState, Explorer, Finding, explore},
 };
 
 use crate::fixtures::Widget;
@@ -97,7 +97,7 @@ async fn password_that_is_generated_twice_is_found() {
         }
         Ok(Action::done())
     };
-    let password = |cluster: &Snapshot| cluster.object::<Secret>("default/w").map(|secret| secret.data);
+    let password = |cluster: &ClusterState| cluster.object::<Secret>("default/w").map(|secret| secret.data);
     let explorer = explore(move || operator(widgets().reconcile(reconcile)))
         .apply("create", [widget()])
         .mask("Secret", "/data/password")

@@ -60,7 +60,7 @@ fn thing<K: Typed + serde::Serialize>(name: &str, spec: Value) -> K {
 /// Waits until the API server calls the webhook, which denies the size 0.
 async fn until_denied<K: Typed + serde::Serialize>(api: &Api<K>) {
     let denied = thing("probe", json!({"size": 0}));
-    eventually("a denial", async || api.check_create(&denied).await.err().filter(|error| error.code() == Some(403)))
+    eventually("a denial", async || api.dry_run_create(&denied).await.err().filter(|error| error.code() == Some(403)))
         .await;
 }
 
@@ -169,7 +169,7 @@ async fn rotation_under_load_drops_no_request_on_either_replica() {
 
     let (api, allowed) = (client.api::<Thing>(), thing("load", json!({"size": 1})));
     until_denied(&api).await;
-    eventually("both replicas", async || api.check_create(&allowed).await.ok()).await;
+    eventually("both replicas", async || api.dry_run_create(&allowed).await.ok()).await;
     let bundle = async || {
         let configuration =
             client.api::<ValidatingWebhookConfiguration>().get(&"rotate".into()).await.unwrap().unwrap();
@@ -180,7 +180,7 @@ async fn rotation_under_load_drops_no_request_on_either_replica() {
     // The API server keeps its connections, so new ones are made here, with the bundle that it has.
     let served = Mutex::new(BTreeSet::new());
     eventually("the end of the first certificate", async || {
-        let requests = futures_util::future::join_all([(); 4].map(|()| api.check_create(&allowed))).await;
+        let requests = futures_util::future::join_all([(); 4].map(|()| api.dry_run_create(&allowed))).await;
         requests.into_iter().for_each(Result::unwrap);
         let bundle = bundle().await;
         for port in &ports {
@@ -190,7 +190,7 @@ async fn rotation_under_load_drops_no_request_on_either_replica() {
         CertificateDer::pem_slice_iter(&bundle).all(|certificate| certificate.unwrap() != first).then_some(())
     })
     .await;
-    api.check_create(&allowed).await.unwrap();
+    api.dry_run_create(&allowed).await.unwrap();
     assert!(served.lock().len() >= 2);
     assert!(client.api::<Secret>().get(&"default/rotate-webhook-tls".into()).await.unwrap().is_some());
 }

@@ -1,6 +1,6 @@
 apiVersion: v2
 name: trimtab
-description: The Trimtab cluster operator, without its CRDs
+description: The Trimtab cluster operator
 type: application
 version: 0.1.0
 appVersion: 0.1.0

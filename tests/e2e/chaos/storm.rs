@@ -62,7 +62,7 @@ async fn processes(scene: &Scene<'_>, mut rng: Rng) {
         let standby = &scene.replicas.networks[1 - scene.replicas.leader().await].interceptor;
         let kind = rng.choice(["packages", "nodeconfigs", "namespaceconfigs", "nodes", "endpointslices", "configmaps"]);
         scene.log.note("lag", format_args!("the standby's watch of {kind:?}"));
-        kind.into_iter().for_each(|kind| standby.hold_watches(kind));
+        kind.into_iter().for_each(|kind| standby.pause_watches(kind));
         pause(&mut rng, 1500..3000).await;
         let leader = scene.replicas.leader().await;
         scene.log.note(fault, format_args!("while replica {leader} leads"));
@@ -85,7 +85,7 @@ async fn processes(scene: &Scene<'_>, mut rng: Rng) {
         pause(&mut rng, 400..600).await;
         scene.replicas.leader().await;
         pause(&mut rng, 500..1000).await;
-        standby.release_watches();
+        standby.resume_watches();
     }
     pause(&mut rng, 1000..2000).await;
     while !FAULTS.iter().all(|fault| scene.log.counts().contains_key(fault)) {

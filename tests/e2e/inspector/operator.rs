@@ -67,7 +67,7 @@ async fn forbid(cluster: &Cluster, namespace: &str, count: &str) {
 /// Waits until the server enforces a quota on such objects.
 async fn until_rejected<K: Typed + serde::Serialize>(cluster: &Cluster, object: Value) {
     let (api, object) = (cluster.client().await.api::<K>(), serde_json::from_value(object).unwrap());
-    eventually("the quota to hold", || async { api.check_create(&object).await.err() }).await;
+    eventually("the quota to hold", || async { api.dry_run_create(&object).await.err() }).await;
 }
 
 #[tokio::test(flavor = "multi_thread")]

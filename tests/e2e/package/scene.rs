@@ -353,7 +353,7 @@ impl Scene {
         let (api, probe) = (self.api(kind), serde_json::from_value(probe).unwrap());
         let attempt = || async {
             if api.kind().is_namespaced() {
-                api.check_create(&probe).await.err()
+                api.dry_run_create(&probe).await.err()
             } else {
                 api.patch(&self.key("$ns"), Patch::merge(json!({}))).await.err()
             }

@@ -103,7 +103,7 @@ async fn immutable_copy_stays_if_its_replacement_would_be_refused() {
     refuse(&s, "CREATE", "\"'no more'\"").await;
     let probe: ConfigMap =
         serde_json::from_value(json!({"metadata": {"namespace": s.expand("$qat"), "name": "p"}})).unwrap();
-    eventually("the policy to hold", || async { s.client.api().check_create(&probe).await.err() }).await;
+    eventually("the policy to hold", || async { s.client.api().dry_run_create(&probe).await.err() }).await;
 
     s.edit("$qat/x", "data: {k: theirs}, immutable: true").await;
     s.reports("$c", "WriteFailed").await;

@@ -157,7 +157,7 @@ async fn pull_secrets_of_both_replicators_are_adopted_in_place() {
 async fn no_value_and_no_hash_of_one_is_told_anywhere() {
     let s = Scene::new().await;
     let hash = ring::digest::digest(&ring::digest::SHA256, VALUE.as_bytes());
-    let hash: String = hash.as_ref().iter().map(|byte| format!("{byte:02x}")).collect();
+    let hash = hex::encode(hash);
     let encoded = BASE64_STANDARD.encode(VALUE);
     let content = format!("stringData: {{k: {VALUE}}}");
     let telling = format!("a: {VALUE}, b: '{hash}', kubectl.kubernetes.io/last-applied-configuration: {encoded}");

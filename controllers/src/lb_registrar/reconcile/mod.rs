@@ -167,7 +167,7 @@ impl RegistrarReconciler {
         let is_urgent = work_requests(&wanted).any(|id| !known_ids.contains(&id));
         let update = ctx.status(ctx.api(), registrar, stored, &wanted).urgent(is_urgent).warn_as("Failed");
         let is_new = |warning| stored.is_none_or(|stored| !stored.warnings.contains(warning));
-        if matches!(update.write().await?, Written::Now(_)) && wanted.warnings.iter().any(is_new) {
+        if matches!(update.write().await?, Written::Stored(_)) && wanted.warnings.iter().any(is_new) {
             ctx.recorder().warning(registrar, "Caution", "Register", wanted.warnings.join("; "));
         }
         Ok(())

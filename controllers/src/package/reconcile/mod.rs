@@ -200,9 +200,9 @@ impl NamespaceReconcile<'_> {
     /// Stores a passing phase. The work matters more, so only a Package that has changed stops it.
     async fn enter_phase(&self, package: &mut Arc<PackageView>, phase: Phase, message: &str) -> Result<(), Halt> {
         match self.write_status(package, &status::in_phase(package, phase, message, Timestamp::now()), false).await {
-            Ok(Written::Now(stored)) => *package = stored,
+            Ok(Written::Stored(stored)) => *package = stored,
             Ok(Written::Obsolete) => return Err(Halt::Unfinished),
-            Ok(Written::Unchanged | Written::Later) | Err(_) => {}
+            Ok(Written::Unchanged | Written::Deferred) | Err(_) => {}
         }
         Ok(())
     }
@@ -272,7 +272,7 @@ impl NamespaceReconcile<'_> {
         };
         let written = self.write_status(package, &status, needs_edit).await?;
         let is_news = package.status.as_ref().is_none_or(|before| before.not_acted_on != status.not_acted_on);
-        if matches!(written, Written::Now(_)) && is_news && !status.not_acted_on.is_empty() {
+        if matches!(written, Written::Stored(_)) && is_news && !status.not_acted_on.is_empty() {
             self.ctx.recorder().warning(&**package, "NotActedOn", "Reconcile", status::summary(&status.not_acted_on));
         }
         Ok(())

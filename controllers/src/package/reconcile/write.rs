@@ -57,7 +57,7 @@ pub(super) async fn apply(
                 done += 1;
             }
             Ok(false) => return Err(Halt::Unfinished),
-            Err(failure) if matches!(failure.fault(), Fault::OutdatedCache) => return Err(Halt::Unfinished),
+            Err(failure) if matches!(failure.fault(), Fault::PremiseFailed) => return Err(Halt::Unfinished),
             Err(failure) => {
                 failures.push(failure);
                 next += 1;

@@ -109,7 +109,7 @@ impl<K: Synced> SyncReconciler<K> {
     fn enter(&self, sync: &Arc<SyncView>, survey: Survey, ctx: &Context<Key>) {
         let due = self.tracker.lock().open(sync, survey);
         fan_out(ctx, K::FAMILY, due);
-        ctx.enqueue_at(Key::Status(K::FAMILY, sync.key()), 0);
+        ctx.enqueue_with_priority(Key::Status(K::FAMILY, sync.key()), 0);
     }
 
     async fn write_status(&self, key: &ObjectKey, ctx: &Context<Key>) -> Result<Action, Error> {
@@ -124,7 +124,7 @@ impl<K: Synced> SyncReconciler<K> {
         let update = ctx.status(ctx.api_of(K::FAMILY.kind_of(key)), &*sync, sync.status.as_ref(), &wanted);
         let is_held = condition::find(&wanted.conditions, READY).is_some_and(|ready| ready.reason == REMOVAL_HELD);
         let written = if is_held { update.health(Health::Stalled) } else { update }.write().await?;
-        if matches!(written, Written::Now(_) | Written::Unchanged) && condition::is_true(&wanted.conditions, READY) {
+        if matches!(written, Written::Stored(_) | Written::Unchanged) && condition::is_true(&wanted.conditions, READY) {
             self.tracker.lock().saw_ready(&sync);
         }
         Ok(Action::done())
@@ -135,6 +135,6 @@ impl<K: Synced> SyncReconciler<K> {
 /// ahead of all but the first few targets of a large one.
 fn fan_out(ctx: &Context<Key>, family: Family, targets: impl IntoIterator<Item = ObjectKey>) {
     for (position, target) in targets.into_iter().enumerate() {
-        ctx.enqueue_at(Key::Target(family, target), ctx.priority() - (position / 8 + 1).ilog2() as i32);
+        ctx.enqueue_with_priority(Key::Target(family, target), ctx.priority() - (position / 8 + 1).ilog2() as i32);
     }
 }

@@ -41,7 +41,7 @@ enum Halt {
 impl From<Failure> for Halt {
     fn from(failure: Failure) -> Self {
         match failure.fault() {
-            Fault::OutdatedCache => Self::Lagging,
+            Fault::PremiseFailed => Self::Lagging,
             _ if failure.class() == Some(Class::NamespaceTerminating) => Self::NamespaceTerminating,
             _ => Self::Failed(failure),
         }
@@ -102,7 +102,7 @@ impl<'a, K: Synced> TargetReconcile<'a, K> {
 
         let result = self.write("fill", live.clone(), decision, Self::plan).await;
         let will_fail_again = match &result {
-            Err(Halt::Failed(failure)) => failure.is_lasting(),
+            Err(Halt::Failed(failure)) => failure.is_permanent(),
             other => matches!(other, Err(Halt::NoFinalizer | Halt::NothingToCopy(_))),
         };
         // A successor that cannot write must not keep the owner's copy in place, nor the owner with it.
@@ -133,7 +133,7 @@ impl<'a, K: Synced> TargetReconcile<'a, K> {
         if let Some(Purpose { sync, dropped_keys }) = planned.filter(|_| converged.wrote) {
             if let Some(token) = self.token(&sync) {
                 self.reconciler.tracker.lock().wrote(self.target, token, Timestamp::now());
-                self.ctx.enqueue_at(Key::Status(K::FAMILY, sync.clone()), 0);
+                self.ctx.enqueue_with_priority(Key::Status(K::FAMILY, sync.clone()), 0);
             }
             if let Some((copy, dropped_keys)) = converged.object.zip(dropped_keys) {
                 self.report_adoption(&copy, &sync, &dropped_keys);
@@ -244,7 +244,7 @@ impl<'a, K: Synced> TargetReconcile<'a, K> {
             drop(tracker);
             if changed {
                 let next = if is_clear { Key::Survey } else { Key::Status };
-                self.ctx.enqueue_at(next(K::FAMILY, token.sync.clone()), 0);
+                self.ctx.enqueue_with_priority(next(K::FAMILY, token.sync.clone()), 0);
             }
         }
     }

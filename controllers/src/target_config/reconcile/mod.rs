@@ -101,7 +101,7 @@ impl<T: TargetKind> ConfigReconciler<T> {
 
     fn sweep(&self, tracker: &mut StatusTracker, ctx: &Context<Key>) {
         self.targets.keys().into_iter().for_each(|target| tracker.expect(target));
-        tracker.targets().into_iter().for_each(|target| ctx.enqueue_at(Key::Target(target), SWEEP_PRIORITY));
+        tracker.targets().into_iter().for_each(|target| ctx.enqueue_with_priority(Key::Target(target), SWEEP_PRIORITY));
     }
 
     async fn config(&self, name: &str, ctx: &Context<Key>) -> Result<Action, Error> {
@@ -110,7 +110,7 @@ impl<T: TargetKind> ConfigReconciler<T> {
             let config = self.entered.lock().get(&ObjectKey::cluster(name)).cloned();
             let Some(found) = config.zip(tracker.tally(name)) else { return Ok(Action::done()) };
             for target in tracker.released_targets(name) {
-                ctx.enqueue_at(Key::Target(target), SWEEP_PRIORITY);
+                ctx.enqueue_with_priority(Key::Target(target), SWEEP_PRIORITY);
             }
             found
         };

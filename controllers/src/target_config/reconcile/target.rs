@@ -160,7 +160,7 @@ impl<'a, T: TargetKind> TargetWrites<'a, T> {
         let Err(failure) = self.send(None).await else { return };
         let writers = self.plan.iter().flatten().flat_map(Plan::writers);
         let writers = Vec::from_iter(writers.map(|part| part.config.name.clone()));
-        if !failure.is_lasting() || writers.len() < 2 {
+        if !failure.is_permanent() || writers.len() < 2 {
             return self.failures.push((None, failure));
         }
         for config in writers {

@@ -130,7 +130,7 @@ pub fn checksum(value: &impl Serialize) -> String {
     let mut value = json!(value);
     value.sort_all_objects();
     let digest = ring::digest::digest(&ring::digest::SHA256, value.to_string().as_bytes());
-    digest.as_ref()[..12].iter().map(|byte| format!("{byte:02x}")).collect()
+    hex::encode(&digest.as_ref()[..12])
 }
 
 /// Which fields and list items are set. Outside of lists it holds no value, and so none of a Secret's.

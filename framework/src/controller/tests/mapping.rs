@@ -115,7 +115,9 @@ async fn mapper_sees_both_states_of_an_update() {
 async fn key_that_one_event_gives_twice_is_queued_once_at_its_highest_priority() {
     let (informer, script) = Script::synced(&[]).await;
     let reconciles = logged(Controller::named("test").on_event(&informer, |_, keys| {
-        [("a", 1), ("b", 2), ("a", 3), ("b", 0)].into_iter().for_each(|(key, at)| keys.add_at(key.into(), at));
+        [("a", 1), ("b", 2), ("a", 3), ("b", 0)]
+            .into_iter()
+            .for_each(|(key, at)| keys.add_with_priority(key.into(), at));
     }))
     .await;
     script.put(object("dev/any", 2)).await;
@@ -145,7 +147,7 @@ async fn reconcile_can_queue_other_keys_and_each_knows_its_cause() {
         if key == 1 {
             ctx.enqueue_after(4, Duration::from_secs(1));
             ctx.enqueue(3);
-            ctx.enqueue_at(2, 5);
+            ctx.enqueue_with_priority(2, 5);
         }
         ready(Ok(Action::done()))
     }))

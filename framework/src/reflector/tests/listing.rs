@@ -16,7 +16,7 @@ async fn nothing_is_queued_before_the_last_page_however_short_the_others() {
         token = next;
     }
     assert_eq!(rig.stored().await, ["a@1", "b@1", "c@1", "d@1"]);
-    assert_eq!((rig.fifo.has_synced(), rig.health.lists()), (true, 1));
+    assert_eq!((rig.fifo.has_synced(), rig.diagnostics.lists()), (true, 1));
 }
 
 #[tokio::test(start_paused = true)]

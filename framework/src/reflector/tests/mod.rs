@@ -142,7 +142,7 @@ struct Rig {
     fifo: DeltaFifo<ConfigMap>,
     writer: Writer<ConfigMap>,
     store: Store<ConfigMap>,
-    health: Health,
+    diagnostics: Diagnostics,
     stop: CancellationToken,
     task: JoinHandle<()>,
 }
@@ -153,14 +153,14 @@ impl Rig {
         let (writer, stop) = (Writer::new(), CancellationToken::new());
         let (fifo, server) = (DeltaFifo::new(writer.store()), Arc::<Server>::default());
         let reflector = configure(Reflector::new("configmaps", Script(sender, Arc::clone(&server)), fifo.clone()));
-        let health = reflector.health();
+        let diagnostics = reflector.diagnostics();
         Self {
             server,
             calls,
             fifo,
             store: writer.store(),
             writer,
-            health,
+            diagnostics,
             task: tokio::spawn(reflector.run(stop.clone())),
             stop,
         }
@@ -229,7 +229,7 @@ impl Rig {
     }
 
     fn failure(&self) -> String {
-        self.health.last_error().map(|failure| failure.to_string()).unwrap_or_default()
+        self.diagnostics.last_error().map(|failure| failure.to_string()).unwrap_or_default()
     }
 }
 

@@ -11,7 +11,7 @@ async fn undecodable_object_in_a_list_holds_up_no_other() {
     let items = vec![Ok(object("a", 1)), Err(undecodable("b", 2)), Ok(object("c", 3))];
     rig.list().await.answer(items, Ok(Page::new("10", None)));
     assert_eq!(rig.stored().await, ["a@1", "b@2!", "c@3"]);
-    assert_eq!((rig.health.decode_failures(), rig.failure()), (1, String::new()));
+    assert_eq!((rig.diagnostics.decode_failures(), rig.failure()), (1, String::new()));
 }
 
 #[tokio::test(start_paused = true)]

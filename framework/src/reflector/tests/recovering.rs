@@ -47,7 +47,7 @@ async fn outage_of_any_length_ends_within_eight_seconds_and_with_a_list() {
         }
         // The first failure of a server that is back costs the shortest wait.
         rig.list().await.fail(rejection(429));
-        assert!(rig.health.freshness().why_stale().unwrap().contains("down for too long"));
+        assert!(rig.diagnostics.freshness().why_stale().unwrap().contains("down for too long"));
         assert_backoff(rig.list().await.waited, 1);
     }
 }
@@ -66,7 +66,9 @@ async fn success_of_another_request_ends_the_wait_for_a_connection() {
 #[tokio::test(start_paused = true)]
 async fn cache_that_is_marked_stale_has_its_watch_replaced_by_a_list() {
     let (mut rig, feed) = watching().await;
-    assert!(rig.health.freshness().mark_stale("it lags") && !rig.health.freshness().mark_stale("it still lags"));
+    assert!(
+        rig.diagnostics.freshness().mark_stale("it lags") && !rig.diagnostics.freshness().mark_stale("it still lags")
+    );
     let list = rig.list().await;
     assert!(list.waited.is_zero() && feed.0.is_closed());
     list.page(&["a"], "12", None);
@@ -121,7 +123,7 @@ async fn watch_is_not_resumed_after_a_request_that_hung_through_an_outage() {
     sleep(20 * SECOND).await;
     let _feed = held.open();
     rig.list().await;
-    assert!(rig.health.freshness().why_stale().unwrap().contains("down for too long"));
+    assert!(rig.diagnostics.freshness().why_stale().unwrap().contains("down for too long"));
 }
 
 #[tokio::test(start_paused = true)]
@@ -131,5 +133,5 @@ async fn object_that_went_back_gives_a_restore_away_although_the_server_is_ahead
     // `b` was at version 11, and is listed at version 1.
     rig.list().await.page(&["a", "b"], "20", None);
     rig.list().await;
-    assert!(rig.health.freshness().why_stale().unwrap().contains("restore"));
+    assert!(rig.diagnostics.freshness().why_stale().unwrap().contains("restore"));
 }

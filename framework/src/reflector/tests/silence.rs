@@ -4,7 +4,7 @@ impl Rig {
     /// The silence, in seconds, after waiting one more.
     async fn silence(&self) -> u64 {
         sleep(SECOND).await;
-        self.health.silence().as_secs()
+        self.diagnostics.silence().as_secs()
     }
 }
 

@@ -63,5 +63,5 @@ fn call(etcd: &Admin, method: &str, body: &Value) -> Result<Value, String> {
 }
 
 fn failed(reason: String) -> Error {
-    Error::Request { action: "reset the cluster between two runs".into(), reason }
+    Error::request("reset the cluster between two runs")(reason)
 }

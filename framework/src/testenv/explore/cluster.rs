@@ -7,8 +7,8 @@ use serde_json::{Value, json};
 use tokio::time::{Instant, sleep};
 
 use super::{
-    Outside, Snapshot,
-    snapshot::Lists,
+    ClusterState, Outside,
+    state::Lists,
     step::{Action, Step},
 };
 use crate::{
@@ -38,7 +38,8 @@ impl Cluster {
     ) -> Result<Arc<Self>, Error> {
         let resources = resources_of(&operator);
         let deployed = env.install(NAME, &operator).await?;
-        let kinds = env.run(move |plane| discover(&plane.admin, &resources)).await.map_err(failed("find the kinds"))?;
+        let kinds =
+            env.run(move |plane| discover(&plane.admin, &resources)).await.map_err(Error::request("find the kinds"))?;
         Ok(Arc::new(Self { env, deployed, kinds, read_outside: outside.map(|outside| Arc::clone(&outside.read)) }))
     }
 
@@ -46,7 +47,7 @@ impl Cluster {
         let kinds = self.kinds.clone();
         let lists =
             self.env.run(move |plane| Result::from_iter(kinds.into_iter().map(|kind| list(&plane.admin, kind))));
-        lists.await.map_err(failed("read the cluster"))
+        lists.await.map_err(Error::request("read the cluster"))
     }
 
     pub(super) fn read_outside(&self) -> Value {
@@ -60,7 +61,7 @@ impl Cluster {
                 // The server learns of a webhook's certificate, and of a namespace's return, through watches of its own.
                 let may_pass = reason.contains("failed calling webhook") || reason.contains("is being terminated");
                 if !may_pass || Instant::now() > deadline {
-                    return Err(failed(&format!("take the step {:?}", step.name))(reason));
+                    return Err(Error::request(format!("take the step {:?}", step.name))(reason));
                 }
                 sleep(STEP_RETRY).await;
             }
@@ -74,7 +75,7 @@ impl Cluster {
 
     /// Does the work of the garbage collector and of the namespace controller, at a moment that is the same in every
     /// run. Returns whether there was any.
-    pub(super) async fn collect_garbage(&self, now: &Snapshot) -> Result<bool, Error> {
+    pub(super) async fn collect_garbage(&self, now: &ClusterState) -> Result<bool, Error> {
         let (garbage, emptied) = (now.garbage(), now.emptied_namespaces());
         let is_any = !(garbage.is_empty() && emptied.is_empty());
         let collect = move |admin: &Admin| {
@@ -82,11 +83,11 @@ impl Cluster {
             emptied.into_iter().try_for_each(|mut namespace| {
                 namespace["spec"] = json!({});
                 admin.send(Method::PUT, &format!("{}/finalize", admin.path_of(&namespace)?), namespace.to_string())?;
-                Ok(())
+                Ok::<_, String>(())
             })
         };
         if is_any {
-            self.env.run(move |plane| collect(&plane.admin)).await.map_err(failed("collect garbage"))?;
+            self.env.run(move |plane| collect(&plane.admin)).await.map_err(Error::request("collect garbage"))?;
         }
         Ok(is_any)
     }
@@ -146,8 +147,4 @@ fn list(admin: &Admin, kind: Kind) -> Result<(Kind, Vec<Value>), String> {
         (object["apiVersion"], object["kind"]) = (kind.api_version().into(), kind.kind().into());
     }
     Ok((kind, objects))
-}
-
-fn failed(action: &str) -> impl FnOnce(String) -> Error {
-    move |reason| Error::Request { action: action.into(), reason }
 }

@@ -4,7 +4,7 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use serde_json::Value;
 
-use super::{Snapshot, snapshot::name_of};
+use super::{ClusterState, state::name_of};
 
 /// `d` stands for a decimal digit, and `x` for a hexadecimal one.
 const TIME: &str = "dddd-dd-ddTdd:dd:dd";
@@ -41,7 +41,7 @@ impl Mask {
 type Fields = BTreeMap<String, String>;
 
 /// One line for each difference.
-pub(super) fn differences(expected: &Snapshot, found: &Snapshot, masks: &[Mask]) -> Vec<String> {
+pub(super) fn differences(expected: &ClusterState, found: &ClusterState, masks: &[Mask]) -> Vec<String> {
     let (expected, found) = (comparable(expected, masks), comparable(found, masks));
     let mut lines = Vec::new();
     for name in expected.keys().chain(found.keys()).collect::<BTreeSet<_>>() {
@@ -78,11 +78,11 @@ fn unequal(name: &str, expected: &Fields, found: &Fields) -> Vec<String> {
 }
 
 /// The objects by name. Several share one if it was generated.
-fn comparable(snapshot: &Snapshot, masks: &[Mask]) -> BTreeMap<String, Vec<Fields>> {
-    let stable = Stable::of(snapshot);
+fn comparable(state: &ClusterState, masks: &[Mask]) -> BTreeMap<String, Vec<Fields>> {
+    let stable = Stable::of(state);
     let mut objects = BTreeMap::<_, Vec<_>>::new();
-    let named = snapshot.all().filter(|object| !is_the_servers_own(object)).map(|object| (name_of(object), object));
-    for (name, object) in named.chain([("outside".to_owned(), snapshot.outside())]) {
+    let named = state.all().filter(|object| !is_the_servers_own(object)).map(|object| (name_of(object), object));
+    for (name, object) in named.chain([("outside".to_owned(), state.outside())]) {
         let (kind, generation) = (name.split(' ').next().unwrap_or_default(), &object["metadata"]["generation"]);
         let mut fields = Fields::new();
         walk(object, "", &mut |pointer, value| {
@@ -133,7 +133,7 @@ struct Stable {
 }
 
 impl Stable {
-    fn of(snapshot: &Snapshot) -> Self {
+    fn of(state: &ClusterState) -> Self {
         let uid = |object: &Value| {
             Some((object["metadata"]["uid"].as_str()?.into(), format!("<UID of {}>", name_of(object))))
         };
@@ -141,7 +141,7 @@ impl Stable {
             let [name, prefix] = ["name", "generateName"].map(|field| object["metadata"][field].as_str());
             Some((name?.to_owned(), format!("{}*", prefix?)))
         };
-        Self { replacements: snapshot.all().filter_map(uid).chain(snapshot.all().filter_map(generated)).collect() }
+        Self { replacements: state.all().filter_map(uid).chain(state.all().filter_map(generated)).collect() }
     }
 
     fn text(&self, text: &str) -> String {
@@ -185,13 +185,13 @@ mod tests {
     ];
 
     fn compare(expected: Value, found: Value, masks: &[Mask]) -> Vec<String> {
-        let snapshot = |objects: Value| {
-            Snapshot::new(
+        let state = |objects: Value| {
+            ClusterState::new(
                 [(Kind::new("", "v1", "Any", "any"), serde_json::from_value(objects).unwrap())].into(),
                 Value::Null,
             )
         };
-        differences(&snapshot(expected), &snapshot(found), masks)
+        differences(&state(expected), &state(found), masks)
     }
 
     #[test]

@@ -8,7 +8,7 @@ use tokio::{
 };
 use tokio_util::sync::CancellationToken;
 
-use super::{Snapshot, cluster::Cluster, schedule::Fault, snapshot::Lists};
+use super::{ClusterState, cluster::Cluster, schedule::Fault, state::Lists};
 use crate::testenv::{Call, Error, Reply, Request};
 
 /// The length of what the API server adds to a `generateName`.
@@ -49,8 +49,8 @@ pub(super) struct Life {
 
 pub(super) struct Transition {
     pub(super) write: String,
-    pub(super) before: Snapshot,
-    pub(super) after: Snapshot,
+    pub(super) before: ClusterState,
+    pub(super) after: ClusterState,
 }
 
 impl Gate {
@@ -135,12 +135,12 @@ impl Gate {
 }
 
 impl Log {
-    pub(super) async fn state(&mut self, cluster: &Cluster) -> Result<Snapshot, Error> {
+    pub(super) async fn state(&mut self, cluster: &Cluster) -> Result<ClusterState, Error> {
         let lists = match self.lists.take() {
             Some(lists) => lists,
             None => cluster.list_all().await?,
         };
-        Ok(Snapshot::new(Arc::clone(self.lists.insert(lists)), cluster.read_outside()))
+        Ok(ClusterState::new(Arc::clone(self.lists.insert(lists)), cluster.read_outside()))
     }
 
     /// Has the cluster read again, since the API server changes a few objects by itself.

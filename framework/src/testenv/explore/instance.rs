@@ -11,10 +11,10 @@ use tokio::{
 use tokio_util::sync::{CancellationToken, DropGuard};
 
 use super::{
-    MakeOperator, Snapshot,
+    ClusterState, MakeOperator,
     cluster::Cluster,
     gate::{Gate, Life},
-    snapshot::key_of,
+    state::key_of,
 };
 use crate::{
     informer::{AnyInformer, Factory},
@@ -79,7 +79,7 @@ impl Instance {
 
     /// What its controllers are doing, or `None` if it has ended. With a `state`, it also counts as busy while a cache
     /// other than that of the resource `held` does not show that state yet.
-    pub(super) async fn activity(&self, state: Option<Snapshot>, held: Option<&str>) -> Option<Activity> {
+    pub(super) async fn activity(&self, state: Option<ClusterState>, held: Option<&str>) -> Option<Activity> {
         let (pipeline, held) = (self.pipeline.clone(), held.map(String::from));
         // The runtime has one thread. While this task runs, no event is half-way from a cache to a queue.
         self.pipeline.runtime.spawn(async move { pipeline.activity(state.as_ref(), held.as_deref()) }).await.ok()
@@ -113,11 +113,11 @@ fn outcome(ended: Result<Result<(), Error>, oneshot::error::RecvError>) -> Resul
 }
 
 pub(super) fn stopped(reason: &str) -> Error {
-    Error::Request { action: "run the operator".into(), reason: reason.into() }
+    Error::request("run the operator")(reason)
 }
 
 impl Pipeline {
-    fn activity(&self, state: Option<&Snapshot>, held: Option<&str>) -> Activity {
+    fn activity(&self, state: Option<&ClusterState>, held: Option<&str>) -> Activity {
         let mut sum = Activity::default();
         for activity in self.controllers.lock().iter().map(|controller| controller.activity()) {
             sum.is_busy |= activity.is_busy;
@@ -135,7 +135,7 @@ impl Pipeline {
 }
 
 /// Whether the cache holds the objects of `state` that are in its scope, at their versions, and no others.
-fn shows(informer: &dyn AnyInformer, state: &Snapshot) -> bool {
+fn shows(informer: &dyn AnyInformer, state: &ClusterState) -> bool {
     let Some(objects) = state.list(informer.kind()) else { return true };
     let mut count = 0;
     for object in objects {

@@ -11,7 +11,7 @@ mod gate;
 mod instance;
 mod run;
 mod schedule;
-mod snapshot;
+mod state;
 mod step;
 
 use std::{collections::HashSet, fmt, sync::Arc, time::Duration};
@@ -28,12 +28,12 @@ use self::{
     schedule::{Choice, Schedule},
     step::{Action, Step},
 };
-pub use self::{finding::Finding, snapshot::Snapshot};
+pub use self::{finding::Finding, state::ClusterState};
 use super::{Error, Settings, TestEnv};
 use crate::manager::Operator;
 
 type MakeOperator = Arc<dyn Fn() -> Operator + Send + Sync>;
-type Invariant = Box<dyn Fn(&Snapshot, &Snapshot) -> bool>;
+type Invariant = Box<dyn Fn(&ClusterState, &ClusterState) -> bool>;
 
 /// Tests that an operator reaches the same result when any single fault is injected.
 ///
@@ -174,7 +174,7 @@ impl Explorer {
     ///
     /// `holds` gets the cluster as it was just before the write and just after it. If it returns false, the exploration
     /// fails with a [`Finding`] that gives `name` and the write.
-    pub fn invariant(mut self, name: &str, holds: impl Fn(&Snapshot, &Snapshot) -> bool + 'static) -> Self {
+    pub fn invariant(mut self, name: &str, holds: impl Fn(&ClusterState, &ClusterState) -> bool + 'static) -> Self {
         self.invariants.push((name.into(), Box::new(holds)));
         self
     }
@@ -221,7 +221,7 @@ impl Explorer {
         let cluster = Cluster::install(env, (self.operator)(), self.outside.as_ref()).await?;
         Run::prepare(&self, &cluster).await?;
         let checkpoint = Checkpoint::take(&cluster.env).await?;
-        let play = async |schedule: Option<&Schedule>, expected: Option<&[Snapshot]>| {
+        let play = async |schedule: Option<&Schedule>, expected: Option<&[ClusterState]>| {
             checkpoint.restore(&cluster.env).await?;
             Run::play(&self, &cluster, schedule, expected).await
         };
@@ -244,7 +244,7 @@ impl Explorer {
 }
 
 fn unusable(reason: String) -> Error {
-    Error::Request { action: "explore the scenario".into(), reason }
+    Error::request("explore the scenario")(reason)
 }
 
 impl IntoFuture for Explorer {

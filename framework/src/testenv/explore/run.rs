@@ -5,7 +5,7 @@ use std::{collections::BTreeSet, sync::Arc, time::Duration};
 use tokio::time::{Instant, sleep, timeout};
 
 use super::{
-    Explorer, Finding, Snapshot,
+    ClusterState, Explorer, Finding,
     cluster::Cluster,
     compare::differences,
     gate::{Gate, Transition},
@@ -35,9 +35,9 @@ pub(super) struct Run<'a> {
 
 /// What a run that passed has seen.
 pub(super) struct Played {
-    pub(super) first_state: Snapshot,
+    pub(super) first_state: ClusterState,
     /// After each step that was compared, which without a fault is every step.
-    pub(super) states: Vec<Snapshot>,
+    pub(super) states: Vec<ClusterState>,
     /// The step and the name of each write.
     pub(super) writes: Vec<(usize, String)>,
     pub(super) watched: BTreeSet<String>,
@@ -50,9 +50,9 @@ enum Goal<'a> {
     /// Nothing more, while the watches of this resource are held.
     IdleWithout(&'a str),
     /// This state.
-    State(&'a Snapshot),
+    State(&'a ClusterState),
     /// No timer that ends soon, and this state if there is one.
-    Rest(Option<&'a Snapshot>),
+    Rest(Option<&'a ClusterState>),
 }
 
 impl<'a> Run<'a> {
@@ -80,7 +80,7 @@ impl<'a> Run<'a> {
         explorer: &'a Explorer,
         cluster: &'a Arc<Cluster>,
         schedule: Option<&'a Schedule>,
-        expected: Option<&[Snapshot]>,
+        expected: Option<&[ClusterState]>,
     ) -> Result<Played, Error> {
         let mut run = Self::start(explorer, cluster, schedule).await?;
         let first_state = run.gate.close().await.state(cluster).await?;
@@ -126,7 +126,7 @@ impl<'a> Run<'a> {
             return self.take(&steps[step]).await.map(|()| step);
         };
 
-        self.operator.interceptor.hold_watches(target);
+        self.operator.interceptor.pause_watches(target);
         self.note(format!("the watch of {target} stops delivering")).await;
         self.take(&steps[step]).await?;
         let now = self.wait_for(Goal::IdleWithout(target)).await?;
@@ -137,7 +137,7 @@ impl<'a> Run<'a> {
         }
         if *fault == Fault::Lag {
             self.note(format!("the watch of {target} catches up")).await;
-            self.operator.interceptor.release_watches();
+            self.operator.interceptor.resume_watches();
         } else {
             self.note(format!("the watch of {target} expires, and the operator lists again")).await;
             self.operator.interceptor.expire_watches();
@@ -159,7 +159,7 @@ impl<'a> Run<'a> {
     }
 
     /// Returns the cluster when the goal is reached, or when the operator is at rest short of it.
-    async fn wait_for(&mut self, goal: Goal<'_>) -> Result<Snapshot, Error> {
+    async fn wait_for(&mut self, goal: Goal<'_>) -> Result<ClusterState, Error> {
         let (deadline, earlier_writes) = (Instant::now() + PATIENCE, self.gate.close().await.writes.len());
         loop {
             // A look never ends if a reconciler blocks the operator's thread.
@@ -183,7 +183,7 @@ impl<'a> Run<'a> {
         }
     }
 
-    async fn look(&mut self, goal: Goal<'_>) -> Result<Option<Snapshot>, Error> {
+    async fn look(&mut self, goal: Goal<'_>) -> Result<Option<ClusterState>, Error> {
         let mut log = self.gate.close().await;
         if self.operator.has_crashed() {
             return Ok(None);
@@ -211,7 +211,7 @@ impl<'a> Run<'a> {
             log.changed();
             return Ok(None);
         }
-        let is = |expected: &Snapshot| differences(expected, &state, &self.explorer.masks).is_empty();
+        let is = |expected: &ClusterState| differences(expected, &state, &self.explorer.masks).is_empty();
         let horizon = match goal {
             Goal::State(expected) if is(expected) => return Ok(Some(state)),
             Goal::Rest(expected) if expected.is_none_or(is) => HORIZON,

@@ -13,12 +13,12 @@ pub(super) type Lists = Arc<[(Kind, Vec<Value>)]>;
 /// It has the Namespaces, and the objects of every kind that the operator's roles allow it to watch or change, except
 /// Events.
 #[derive(Clone)]
-pub struct Snapshot {
+pub struct ClusterState {
     lists: Lists,
     outside: Value,
 }
 
-impl Snapshot {
+impl ClusterState {
     pub(super) fn new(lists: Lists, outside: Value) -> Self {
         Self { lists, outside }
     }
@@ -34,7 +34,7 @@ impl Snapshot {
     /// Returns all objects of the kind of `K`.
     ///
     /// # Panics
-    /// If the snapshot does not cover the kind, or an object does not fit `K`.
+    /// If the state does not cover the kind, or an object does not fit `K`.
     pub fn objects<K: Typed>(&self) -> Vec<K> {
         let kind = K::api_kind();
         let objects = self.list(&kind).unwrap_or_else(|| panic!("the operator neither watches nor changes {kind}"));
@@ -68,8 +68,8 @@ impl Snapshot {
 
     /// Whether an object of the resource, such as `configmaps`, was written or deleted since `earlier`.
     pub(super) fn has_changed(&self, earlier: &Self, resource: &str) -> bool {
-        let versions = |snapshot: &Self| -> Vec<_> {
-            let lists = snapshot.lists.iter().filter(|(kind, _)| kind.plural() == resource);
+        let versions = |state: &Self| -> Vec<_> {
+            let lists = state.lists.iter().filter(|(kind, _)| kind.plural() == resource);
             lists.flat_map(|(_, objects)| objects).map(|object| object["metadata"]["resourceVersion"].clone()).collect()
         };
         versions(self) != versions(earlier)
@@ -101,7 +101,7 @@ impl Snapshot {
     }
 }
 
-impl fmt::Debug for Snapshot {
+impl fmt::Debug for ClusterState {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         f.debug_list().entries(self.all().map(name_of)).finish()
     }

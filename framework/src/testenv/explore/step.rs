@@ -3,7 +3,7 @@
 use http::Method;
 use serde_json::Value;
 
-use super::{Snapshot, snapshot::name_of};
+use super::{ClusterState, state::name_of};
 use crate::testenv::admin::Admin;
 
 #[derive(Clone)]
@@ -39,7 +39,7 @@ impl Step {
     /// Whether it means the same if the operator has not yet answered the step before it. That is so if it changes only
     /// objects that exist, or makes again what `earlier` steps made. It is not so if it completes a Job that the operator
     /// has still to create, or applies to an object that waits for a finalizer.
-    pub(super) fn can_follow_at_once(&self, earlier: &[Step], now: &Snapshot) -> bool {
+    pub(super) fn can_follow_at_once(&self, earlier: &[Step], now: &ClusterState) -> bool {
         let applied = earlier.iter().filter(|step| step.action == Action::Apply).flat_map(|step| &step.objects);
         self.objects.iter().all(|object| match now.find(object) {
             Some(stored) => stored["metadata"]["deletionTimestamp"].is_null(),

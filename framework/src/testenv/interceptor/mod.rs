@@ -101,14 +101,14 @@ impl Interceptor {
 
     /// Pauses the open watches of a resource, such as `configmaps`, so that the client's cache falls behind.
     ///
-    /// Their events are delayed until [`release_watches`](Self::release_watches), or discarded by
+    /// Their events are delayed until [`resume_watches`](Self::resume_watches), or discarded by
     /// [`expire_watches`](Self::expire_watches). Watches that are opened later are not paused.
-    pub fn hold_watches(&self, resource: &str) {
+    pub fn pause_watches(&self, resource: &str) {
         self.shared.watches.hold(resource);
     }
 
     /// Resumes all paused watches, which then deliver the delayed events.
-    pub fn release_watches(&self) {
+    pub fn resume_watches(&self) {
         self.shared.watches.release();
     }
 

@@ -14,7 +14,6 @@ use tempfile::TempDir;
 
 use super::Search;
 use crate::testenv::download::Archive;
-use crate::testenv::keys::hex;
 
 const WORKING_CONDA: &str = r#"
 echo "$@" >> "$0.calls"
@@ -59,7 +58,7 @@ impl Machine {
     fn serve(&mut self, status: &'static str, body: Vec<u8>, genuine: &[u8]) -> Arc<AtomicUsize> {
         let listener = TcpListener::bind("127.0.0.1:0").unwrap();
         let url = format!("http://{}/envtest.tar.gz", listener.local_addr().unwrap());
-        self.search.archive = Some(Archive { url, sha512: hex(digest(&SHA512, genuine).as_ref()), proxy: None });
+        self.search.archive = Some(Archive { url, sha512: hex::encode(digest(&SHA512, genuine)), proxy: None });
         let (requests, length) = (Arc::new(AtomicUsize::new(0)), genuine.len());
         let counter = Arc::clone(&requests);
         std::thread::spawn(move || {

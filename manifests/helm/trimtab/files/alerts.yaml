@@ -78,7 +78,7 @@ groups:
         for: 15m
         labels: {severity: warning}
         annotations:
-          summary: "Over a quarter of the runs of {{ $labels.controller }} fail."
+          summary: "Over a quarter of the reconciles of {{ $labels.controller }} fail."
 
       - alert: TrimtabPanics
         expr: |
@@ -86,7 +86,7 @@ groups:
             or sum by (namespace, job) (increase(trimtab_informer_handler_panics_total{job=~".*trimtab.*"}[15m])) > 0
         labels: {severity: warning}
         annotations:
-          summary: A run or an event handler has panicked.
+          summary: A reconcile or an event handler has panicked.
 
       - alert: TrimtabQueueStalled
         expr: |
@@ -97,14 +97,14 @@ groups:
         for: 10m
         labels: {severity: critical}
         annotations:
-          summary: "Work waits for {{ $labels.controller }}, and no run ends."
+          summary: "Work waits for {{ $labels.controller }}, and no reconcile ends."
 
       - alert: TrimtabRunStuck
         expr: |
           max by (namespace, job, controller) (workqueue_longest_running_processor_seconds{job=~".*trimtab.*"}) > 900
         labels: {severity: warning}
         annotations:
-          summary: "A run of {{ $labels.controller }} has lasted over 15 minutes."
+          summary: "A reconcile of {{ $labels.controller }} has lasted over 15 minutes."
 
       # 403, 404, 409 and 429 are also the ordinary answers of admission, absent kinds, races and disruption budgets.
       - alert: TrimtabApiErrors
