@@ -46,7 +46,10 @@ spec:
             description: Which namespace to copy, and where to.
             properties:
               adoptExisting:
-                description: What a trusted sync does about an object that is at a target and is no copy.
+                description: |-
+                  Whether to take over an object that already exists where a copy belongs. Never (the default) reports a Conflict.
+                  IfIdentical takes it over if it has the same keys and values as the copy. Always takes it over and overwrites it. It
+                  has an effect only in a cluster-scoped sync, or one in a namespace that the operator's --admin-namespaces lists.
                 enum:
                 - Never
                 - IfIdentical
@@ -54,7 +57,7 @@ spec:
                 nullable: true
                 type: string
               configMapSelector:
-                description: Copies only the sources with these labels.
+                description: A label selector for the objects to copy from the source namespace.
                 nullable: true
                 properties:
                   matchExpressions:
@@ -89,13 +92,18 @@ spec:
                 x-kubernetes-preserve-unknown-fields: true
               deletionPolicy:
                 default: Delete
-                description: "What becomes of a copy that is no longer wanted: Delete removes it, Retain leaves it for a successor."
+                description: |-
+                  What happens to a copy that is no longer wanted, as when its source or this resource is deleted. Delete (the
+                  default) deletes it. Retain keeps it but stops updating it, and a later sync of the same source can take it
+                  over.
                 enum:
                 - Delete
                 - Retain
                 type: string
               excludeAnnotations:
-                description: "Annotations not to copy: exact keys, or prefixes that end in *."
+                description: |-
+                  Annotations to leave out of the copies. Each entry is an exact key, or a prefix followed by *, such as
+                  example.com/*.
                 items:
                   maxLength: 318
                   pattern: ^([-A-Za-z0-9_./]+\*?|\*)$
@@ -103,7 +111,7 @@ spec:
                 maxItems: 1000
                 type: array
               excludeKeys:
-                description: Keys not to copy, by exact name.
+                description: Data keys to leave out of the copies, by exact name.
                 items:
                   maxLength: 253
                   pattern: ^[-._a-zA-Z0-9]+$
@@ -111,7 +119,9 @@ spec:
                 maxItems: 1000
                 type: array
               excludeLabels:
-                description: "Labels not to copy: exact keys, or prefixes that end in *."
+                description: >-
+                  Labels to leave out of the copies. Each entry is an exact key, or a prefix
+                  followed by *, such as example.com/*.
                 items:
                   maxLength: 318
                   pattern: ^([-A-Za-z0-9_./]+\*?|\*)$
@@ -119,7 +129,9 @@ spec:
                 maxItems: 1000
                 type: array
               excludeNamespaces:
-                description: Namespaces never to copy to, by exact name.
+                description: >-
+                  Namespaces that never get a copy, by exact name, even if another field names or
+                  matches them.
                 items:
                   maxLength: 63
                   pattern: ^[a-z0-9]([-a-z0-9]*[a-z0-9])?$
@@ -127,7 +139,9 @@ spec:
                 maxItems: 5000
                 type: array
               keys:
-                description: Copies only these keys. One that a source lacks is reported.
+                description: |-
+                  The data keys to copy. Default: all. If a source lacks one, the rest are copied and Ready is False with the
+                  reason KeyMissing.
                 items:
                   maxLength: 253
                   pattern: ^[-._a-zA-Z0-9]+$
@@ -137,21 +151,27 @@ spec:
                 nullable: true
                 type: array
               maxMatched:
-                description: "The most destination namespaces: a count, or a percentage of all. Past it, no new namespace gets a copy."
+                description: |-
+                  The maximum number of namespaces to copy to: a count, or a percentage of all namespaces, such as 10%. If more
+                  match, no new namespace gets a copy until you approve that with the annotation trimtab.dev/approve-generation.
+                  Default: no limit.
                 minimum: 0.0
                 nullable: true
                 pattern: ^(100|[1-9]?[0-9])%$
                 x-kubernetes-int-or-string: true
               maxRemovals:
-                description: "The most copies that one edit may remove: a count, or a percentage of the sync's copies."
+                description: |-
+                  The maximum number of copies that one edit of the spec may remove: a count, or a percentage of the existing
+                  copies, such as 10%. An edit that exceeds it removes nothing until you approve it with the annotation
+                  trimtab.dev/approve-generation. Default: no limit, but an edit that matches nothing always needs approval.
                 minimum: 0.0
                 nullable: true
                 pattern: ^(100|[1-9]?[0-9])%$
                 x-kubernetes-int-or-string: true
               namespacePatterns:
                 description: |-
-                  Also copies to the namespaces whose whole name matches one of these globs, such as team-*. A glob never matches
-                  kube-system, kube-public or kube-node-lease.
+                  Globs for namespaces to copy to, such as team-*. * stands for any characters and ? for one, and the whole name
+                  must match. A glob never matches kube-system, kube-public or kube-node-lease.
                 items:
                   maxLength: 63
                   pattern: ^[-a-z0-9*?]+$
@@ -159,9 +179,9 @@ spec:
                 maxItems: 100
                 type: array
               namespaceSelector:
-                description: >-
-                  Also copies to the namespaces with these labels. {} matches all but
-                  kube-system, kube-public and kube-node-lease.
+                description: |-
+                  A label selector for namespaces to copy to. It never matches kube-system, kube-public or kube-node-lease. An
+                  empty selector, {}, matches all other namespaces.
                 nullable: true
                 properties:
                   matchExpressions:
@@ -197,13 +217,15 @@ spec:
               overrides:
                 additionalProperties:
                   type: string
-                description: >-
-                  Values that replace the source's in the copies, by key. A key that a source
-                  lacks is not added.
+                description: |-
+                  Keys that get another value in the copies than they have in the source. If a source lacks a key, it is
+                  not added to the copies.
                 maxProperties: 1000
                 type: object
               paused:
-                description: Writes and removes nothing, except for copies whose consent is withdrawn.
+                description: |-
+                  If true, no copy is created, updated or removed. Copies are still removed if this resource is deleted, or if a
+                  source or destination withdraws its consent.
                 nullable: true
                 type: boolean
               sourceNamespace:
@@ -212,13 +234,15 @@ spec:
                 pattern: ^[a-z0-9]([-a-z0-9]*[a-z0-9])?$
                 type: string
               targetNamespace:
-                description: A namespace to copy to.
+                description: |-
+                  A namespace to copy to. Copies go to every namespace that is named, or that namespaceSelector or
+                  namespacePatterns matches. At least one destination is required.
                 maxLength: 63
                 nullable: true
                 pattern: ^[a-z0-9]([-a-z0-9]*[a-z0-9])?$
                 type: string
               targetNamespaces:
-                description: More namespaces to copy to, by exact name.
+                description: A list of namespaces to copy to, by exact name.
                 items:
                   maxLength: 63
                   pattern: ^[a-z0-9]([-a-z0-9]*[a-z0-9])?$
@@ -245,17 +269,19 @@ spec:
           status:
             default:
               observedGeneration: -1
-            description: How far the cluster agrees with the spec.
+            description: >-
+              The observed state of the copies. A target is the namespace and name where one
+              copy belongs.
             nullable: true
             properties:
               acceptedSpec:
-                description: >-
-                  A hash of the last spec that passed the brake. An edit that returns to that
-                  spec is never held.
+                description: |-
+                  A hash of the last spec that passed the check against accidental removals. An edit that returns to that spec
+                  needs no approval.
                 nullable: true
                 type: string
               conditions:
-                description: The condition Ready.
+                description: The condition Ready, and Reconciling or Stalled while they are true.
                 items:
                   description: >-
                     Condition contains details for one aspect of the current state of this API
@@ -307,13 +333,13 @@ spec:
                 x-kubernetes-list-type: map
               conflicted:
                 default: 0
-                description: The number of targets that hold someone else's object.
+                description: The number of targets where an object exists that is not this resource's copy.
                 format: int64
                 type: integer
               copiedFrom:
-                description: >-
-                  The namespace from which the copies came, as NAME/UID. If it is replaced, they
-                  wait for their sources.
+                description: |-
+                  The source namespace, as NAME/UID. If that namespace is deleted and created again, the copies are kept until
+                  their sources return.
                 nullable: true
                 type: string
               failed:
@@ -323,7 +349,7 @@ spec:
                 type: integer
               inSync:
                 default: 0
-                description: The number of targets that hold an exact copy.
+                description: The number of targets that have an up-to-date copy.
                 format: int64
                 type: integer
               lastSyncTime:
@@ -333,11 +359,13 @@ spec:
                 type: string
               observedGeneration:
                 default: -1
-                description: The generation that this status describes.
+                description: >-
+                  The generation that this status describes. It is -1 until the controller has
+                  evaluated the resource.
                 format: int64
                 type: integer
               problems:
-                description: The ten gravest problems, sorted by namespace and name.
+                description: The ten most serious problems, sorted by namespace and name.
                 items:
                   description: Something that keeps a copy from being made or removed.
                   properties:
@@ -345,10 +373,14 @@ spec:
                       description: What is wrong, and what to do about it.
                       type: string
                     name:
-                      description: The source or the target concerned. Empty if the whole namespace is.
+                      description: >-
+                        The name of the source or copy that has the problem. Empty if the problem
+                        concerns the whole namespace.
                       type: string
                     namespace:
-                      description: The namespace concerned. Empty if the spec is at fault.
+                      description: >-
+                        The namespace that has the problem. Empty if the problem concerns the whole
+                        resource.
                       type: string
                     reason:
                       description: One of the reasons of the condition Ready.

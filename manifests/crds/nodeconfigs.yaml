@@ -40,16 +40,19 @@ spec:
         description: Keeps labels, annotations and taints on the Nodes that a selector matches.
         properties:
           spec:
-            description: What to keep on which Nodes.
+            description: The labels, annotations and taints to keep, and the Nodes to keep them on.
             properties:
               annotations:
                 additionalProperties:
                   type: string
-                description: Annotations to keep.
+                description: |-
+                  Annotations to keep on the matching objects. "" sets an empty value. To delete an annotation, use
+                  removeAnnotations.
                 type: object
               deletionPolicy:
                 description: |-
-                  What becomes of an item that is no longer wanted: Delete (the default) restores its earlier value, and Retain
+                  What happens to a label, annotation or taint that is no longer wanted, as when the config is deleted or an
+                  object stops matching. Delete (the default) restores its earlier value, or removes it if it had none. Retain
                   leaves it as it is.
                 nullable: true
                 pattern: ^(Delete|Retain)$
@@ -59,47 +62,66 @@ spec:
                   maxLength: 63
                   pattern: ^([A-Za-z0-9]([-A-Za-z0-9_.]*[A-Za-z0-9])?)?$
                   type: string
-                description: "Labels to keep. An empty value is a value: to delete a label, use removeLabels."
+                description: >-
+                  Labels to keep on the matching objects. "" sets an empty value. To delete a
+                  label, use removeLabels.
                 type: object
               maxMatched:
-                description: "The most targets that may match: a count, or a percentage of all. Past it, no new target is changed."
+                description: |-
+                  The maximum number of objects that the selector may match: a count, or a percentage of all Nodes or Namespaces,
+                  such as 10%. If more match, the config is applied to no new object until you approve that with the annotation
+                  trimtab.dev/approve-generation. Default: no limit.
                 minimum: 0.0
                 nullable: true
                 pattern: ^(100|[1-9]?[0-9])%$
                 x-kubernetes-int-or-string: true
               maxRemovals:
-                description: "The most targets that one edit may take items from: a count, or a percentage of those that the config holds."
+                description: |-
+                  The maximum number of objects that may lose labels, annotations or taints through one edit of the spec: a count,
+                  or a percentage of the objects that the config manages, such as 10%. An edit that exceeds it removes nothing
+                  until you approve it with the annotation trimtab.dev/approve-generation. Default: no limit, but an edit that
+                  matches nothing always needs approval.
                 minimum: 0.0
                 nullable: true
                 pattern: ^(100|[1-9]?[0-9])%$
                 x-kubernetes-int-or-string: true
               paused:
-                description: Applies, repairs and releases nothing, but keeps status.matched current.
+                description: |-
+                  If true, the config changes nothing, and what it has already set stays until it is deleted. status.matched is
+                  still updated, so you can preview a selector.
                 nullable: true
                 type: boolean
               priority:
                 description: |-
-                  Where configs want different values, the highest priority wins, then the config that holds the item, and then
-                  the oldest. 0 by default.
+                  Decides between configs that want different values for a label, annotation or taint. The highest priority wins.
+                  At equal priority, the config that has already set the value wins, and then the oldest. Default: 0.
                 format: int64
                 nullable: true
                 type: integer
               removeAnnotations:
-                description: Keys of annotations to keep absent.
+                description: >-
+                  The keys of annotations to remove from the matching objects. They are removed
+                  again if they come back.
                 items:
                   type: string
                 type: array
               removeLabels:
-                description: Keys of labels to keep absent.
+                description: >-
+                  The keys of labels to remove from the matching objects. They are removed again
+                  if they come back.
                 items:
                   type: string
                 type: array
               selector:
-                description: "Which Nodes. Without a selector: all, the control plane's too."
+                description: |-
+                  The Nodes that this config applies to. Without a selector, it applies to all Nodes, including the control plane.
+                  A Node must match every entry. An entry KEY: PATTERN is short for the same entry under nodeSelector.
                 nullable: true
                 properties:
                   matchExpressions:
-                    description: Further exact conditions on a target's labels.
+                    description: >-
+                      Conditions on an object's labels, as in any label selector. Values are compared
+                      exactly.
                     items:
                       description: A condition on one label.
                       properties:
@@ -124,20 +146,23 @@ spec:
                     additionalProperties:
                       nullable: true
                       type: string
-                    description: Labels that a target must have, with exactly these values.
+                    description: Labels that an object must have, with exactly these values.
                     type: object
                   nodeSelector:
                     additionalProperties:
                       nullable: true
                       type: string
-                    description: >-
-                      From a label's key to a regular expression for its value. Without an anchor, it
-                      must match the whole value.
+                    description: |-
+                      Maps a label's key to a regular expression (RE2) for its value, such as ^prod$. "" matches any value. If a
+                      pattern has no anchor and matches only part of a value, that object is left as it is, and the config reports
+                      AmbiguousPattern.
                     type: object
                 type: object
                 x-kubernetes-preserve-unknown-fields: true
               taints:
-                description: Taints to keep. A taint is identified by its key and effect together.
+                description: |-
+                  Taints to keep on the matching Nodes. A taint is identified by its key and effect together. The effects
+                  NoSchedule and NoExecute require a selector.
                 items:
                   description: A taint to keep.
                   properties:
@@ -149,15 +174,15 @@ spec:
                       - NoExecute
                       type: string
                     key:
-                      description: The key.
+                      description: The taint's key.
                       type: string
                     timeAdded:
-                      description: Ignored.
+                      description: Ignored. The controller sets the time itself when it adds a NoExecute taint.
                       format: date-time
                       nullable: true
                       type: string
                     value:
-                      description: The value, if any.
+                      description: The taint's value, if any.
                       maxLength: 63
                       nullable: true
                       pattern: ^([A-Za-z0-9]([-A-Za-z0-9_.]*[A-Za-z0-9])?)?$
@@ -177,13 +202,13 @@ spec:
           status:
             default:
               observedGeneration: -1
-            description: How far a NodeConfig has come.
+            description: The observed state of the NodeConfig.
             nullable: true
             properties:
               acceptedSpec:
-                description: >-
-                  A hash of the last spec that passed the brake. An edit that returns to that
-                  spec is never held.
+                description: |-
+                  A hash of the last spec that passed the check against accidental removals. An edit that returns to that spec
+                  needs no approval.
                 nullable: true
                 type: string
               appliedAnnotations:
@@ -198,19 +223,19 @@ spec:
                 type: object
               appliedPriority:
                 description: >-
-                  The priority with which the config keeps its items while it is paused or
-                  invalid.
+                  The priority that another config must exceed to override this one while it is
+                  paused or invalid.
                 format: int64
                 nullable: true
                 type: integer
               appliedSelector:
-                description: The patterns of the last valid spec.
+                description: The regular expressions in the selector of the last valid spec.
                 nullable: true
                 properties:
                   nodeSelector:
                     additionalProperties:
                       type: string
-                    description: From a label's key to a regular expression.
+                    description: Maps a label's key to a regular expression for its value.
                     type: object
                 type: object
               appliedTaints:
@@ -226,15 +251,15 @@ spec:
                       - NoExecute
                       type: string
                     key:
-                      description: The key.
+                      description: The taint's key.
                       type: string
                     timeAdded:
-                      description: Ignored.
+                      description: Ignored. The controller sets the time itself when it adds a NoExecute taint.
                       format: date-time
                       nullable: true
                       type: string
                     value:
-                      description: The value, if any.
+                      description: The taint's value, if any.
                       maxLength: 63
                       nullable: true
                       pattern: ^([A-Za-z0-9]([-A-Za-z0-9_.]*[A-Za-z0-9])?)?$
@@ -246,7 +271,9 @@ spec:
                   x-kubernetes-preserve-unknown-fields: true
                 type: array
               conditions:
-                description: Applied and Ready. They are True together, and Ready has the finer reason.
+                description: |-
+                  The conditions Ready and Applied, and Reconciling or Stalled while they are true. Applied always has the same
+                  status as Ready, but Ready gives the more specific reason.
                 items:
                   description: >-
                     Condition contains details for one aspect of the current state of this API
@@ -298,36 +325,38 @@ spec:
                 x-kubernetes-list-type: map
               conflicted:
                 default: 0
-                description: >-
-                  The number of targets where another config, or a Package, decides an item
-                  otherwise.
+                description: |-
+                  The number of objects on which another config or a Package overrides a label, annotation or taint of this
+                  config.
                 format: int64
                 type: integer
               failed:
                 default: 0
-                description: The number of targets that reject the write.
+                description: The number of objects that could not be updated.
                 format: int64
                 type: integer
               inSync:
                 default: 0
-                description: The number of those that have every item.
+                description: The number of matching objects that are as the spec asks.
                 format: int64
                 type: integer
               matched:
                 default: 0
-                description: The number of targets that the selector matches.
+                description: The number of objects that the selector matches.
                 format: int64
                 type: integer
               observedGeneration:
                 default: -1
-                description: The generation that this status is about.
+                description: >-
+                  The generation that this status describes. It is -1 until the controller has
+                  evaluated the config.
                 format: int64
                 nullable: true
                 type: integer
               problems:
-                description: At most 10 of the problems.
+                description: The ten most serious problems, sorted by the name of the Node or Namespace.
                 items:
-                  description: Something that keeps one target from being as the config wants.
+                  description: A problem with applying the config to one Node or Namespace.
                   properties:
                     key:
                       description: The key of the label, annotation or taint.
@@ -339,7 +368,7 @@ spec:
                       description: AmbiguousPattern, WriteFailed, Conflict or Contested.
                       type: string
                     target:
-                      description: The Node or Namespace.
+                      description: The name of the Node or Namespace.
                       type: string
                   required:
                   - key

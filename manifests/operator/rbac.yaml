@@ -429,8 +429,9 @@ kind: ClusterRole
 metadata:
   labels:
     app.kubernetes.io/name: trimtab
-    rbac.authorization.k8s.io/aggregate-to-view: "true"
-  name: trimtab-package-view
+    rbac.authorization.k8s.io/aggregate-to-admin: "true"
+    rbac.authorization.k8s.io/aggregate-to-edit: "true"
+  name: trimtab-package-edit
 rules:
 - apiGroups:
   - uds.dev

@@ -327,7 +327,7 @@ controllers:
       - packages/status
       verbs:
       - patch
-    viewers:
+    tenants:
     - apiGroups:
       - uds.dev
       resources:

@@ -29,14 +29,12 @@ spec:
           Nodes.
         properties:
           spec:
-            description: >-
-              Which backend sets to keep, and at which port. Of services, service, port and
-              nodePort, the first given is used.
+            description: |-
+              The backend sets to manage, and the port that their backends get. Only the first of these fields that is set is
+              used: services, service, port, nodePort.
             properties:
               apiKey:
-                description: >-
-                  The key that signs requests. Without one, the Secret oci-api-key in the
-                  operator's namespace has it.
+                description: "The API key that signs requests to OCI. Default: the key in the Secret oci-api-key in the operator's namespace."
                 nullable: true
                 properties:
                   fingerprint:
@@ -44,24 +42,26 @@ spec:
                     minLength: 1
                     type: string
                   privateKey:
-                    description: Where the private key is.
+                    description: "The Secret that holds the private key: RSA, as PEM without a passphrase."
                     properties:
                       namespace:
-                        description: The Secret's namespace. By default the operator's.
+                        description: |-
+                          The Secret's namespace, which the operator's --oci-secret-namespaces must allow. Default: the operator's
+                          namespace.
                         nullable: true
                         type: string
                       secretKeyRef:
-                        description: The Secret, and the key in it.
+                        description: The name of the Secret, and the entry that holds the private key.
                         properties:
                           key:
-                            description: The entry's key.
+                            description: The key of the entry in the Secret's data.
                             type: string
                           name:
                             default: ""
                             description: The Secret's name.
                             type: string
                           optional:
-                            description: Has no effect.
+                            description: Ignored. The Secret is always required.
                             nullable: true
                             type: boolean
                         required:
@@ -90,7 +90,9 @@ spec:
                 - user
                 type: object
               backendSetName:
-                description: An existing backend set, for each target that names none of its own.
+                description: >-
+                  The name of an existing backend set. All its backends are replaced. An entry of
+                  services may name another set.
                 nullable: true
                 type: string
               loadBalancerId:
@@ -98,27 +100,29 @@ spec:
                 minLength: 1
                 type: string
               nodePort:
-                description: A fixed port on every Node.
+                description: Registers the Nodes with this fixed port, from 1 to 65535.
                 format: int64
                 nullable: true
                 type: integer
               port:
-                description: The older spelling of nodePort.
+                description: The older name of nodePort. If both are set, this field is used.
                 format: int64
                 nullable: true
                 type: integer
               service:
-                description: >-
-                  One Service, whose node port the backends get. Its own weight and
-                  backendSetName are ignored.
+                description: |-
+                  One Service, whose node port the backends get. Its own weight is ignored. Its own backendSetName is used only if
+                  spec.backendSetName is not set.
                 nullable: true
                 properties:
                   backendSetName:
-                    description: The backend set, in place of spec.backendSetName.
+                    description: |-
+                      The backend set for this Service. In spec.services, it overrides spec.backendSetName. In spec.service, it is
+                      used only if spec.backendSetName is not set.
                     nullable: true
                     type: string
                   filterByEndpoints:
-                    description: Registers only the Nodes that run the Service's pods.
+                    description: "If true, only the Nodes that run the Service's pods are registered. Default: false."
                     nullable: true
                     type: boolean
                   name:
@@ -126,15 +130,19 @@ spec:
                     minLength: 1
                     type: string
                   namespace:
-                    description: Its namespace.
+                    description: The Service's namespace.
                     minLength: 1
                     type: string
                   port:
-                    description: The number or the name of one of its ports.
+                    description: >-
+                      The number or the name of one of the Service's ports. The backends get that
+                      port's node port.
                     x-kubernetes-int-or-string: true
                   weight:
                     default: 1
-                    description: The weight of each backend. 0 takes spec.weight.
+                    description: >-
+                      The weight of each backend, or 0 to use spec.weight. It is ignored in
+                      spec.service.
                     format: int64
                     type: integer
                 required:
@@ -143,16 +151,20 @@ spec:
                 - port
                 type: object
               services:
-                description: Several Services, each with a backend set of its own.
+                description: >-
+                  Several Services, each for a different backend set. If two entries name the
+                  same set, the last is used.
                 items:
                   description: A port of a NodePort or LoadBalancer Service.
                   properties:
                     backendSetName:
-                      description: The backend set, in place of spec.backendSetName.
+                      description: |-
+                        The backend set for this Service. In spec.services, it overrides spec.backendSetName. In spec.service, it is
+                        used only if spec.backendSetName is not set.
                       nullable: true
                       type: string
                     filterByEndpoints:
-                      description: Registers only the Nodes that run the Service's pods.
+                      description: "If true, only the Nodes that run the Service's pods are registered. Default: false."
                       nullable: true
                       type: boolean
                     name:
@@ -160,15 +172,19 @@ spec:
                       minLength: 1
                       type: string
                     namespace:
-                      description: Its namespace.
+                      description: The Service's namespace.
                       minLength: 1
                       type: string
                     port:
-                      description: The number or the name of one of its ports.
+                      description: >-
+                        The number or the name of one of the Service's ports. The backends get that
+                        port's node port.
                       x-kubernetes-int-or-string: true
                     weight:
                       default: 1
-                      description: The weight of each backend. 0 takes spec.weight.
+                      description: >-
+                        The weight of each backend, or 0 to use spec.weight. It is ignored in
+                        spec.service.
                       format: int64
                       type: integer
                   required:
@@ -180,7 +196,9 @@ spec:
                 type: array
               weight:
                 default: 1
-                description: The weight of each backend.
+                description: >-
+                  The weight of each backend. An entry of services uses it only if its own weight
+                  is 0.
                 format: int64
                 type: integer
             required:
@@ -189,30 +207,34 @@ spec:
           status:
             default:
               observedGeneration: -1
-            description: What OCI was last seen to hold.
+            description: The state of the backend sets when they were last read from OCI.
             nullable: true
             properties:
               backendSets:
                 description: One entry for each backend set.
                 items:
-                  description: How one backend set stands.
+                  description: The state of one backend set.
                   properties:
                     backends:
-                      description: How many backends it holds, while it is in sync.
+                      description: The number of backends. It is present only while the set is in sync.
                       format: int64
                       nullable: true
                       type: integer
                     message:
-                      description: The details.
+                      description: An explanation of the reason.
                       type: string
                     name:
                       description: The set's name.
                       type: string
                     reason:
-                      description: InSync, or why not.
+                      description: |-
+                        InSync if the set has the wanted backends. Otherwise the cause: Invalid, KeyUnavailable, ReadFailed, Conflict,
+                        ServiceError, TooManyBackends, WriteFailed, Held or Progressing.
                       type: string
                     workRequestId:
-                      description: The change that OCI is making. A restarted operator goes on waiting for it.
+                      description: >-
+                        The ID of the work request for the change that OCI is applying. A restarted
+                        operator resumes waiting for it.
                       nullable: true
                       type: string
                   required:
@@ -222,7 +244,9 @@ spec:
                   type: object
                 type: array
               conditions:
-                description: Ready, which is True in the phase READY.
+                description: >-
+                  Ready is True in the phase READY. Reconciling and Stalled are present only
+                  while they are True.
                 items:
                   description: >-
                     Condition contains details for one aspect of the current state of this API
@@ -274,17 +298,20 @@ spec:
                 x-kubernetes-list-type: map
               observedGeneration:
                 default: -1
-                description: The generation that this status is about.
+                description: The generation that this status describes. It is -1 until the first reconcile.
                 format: int64
                 nullable: true
                 type: integer
               phase:
-                description: >-
-                  PENDING until the key works and every set can be read, REGISTERING until all
-                  hold their backends, then READY.
+                description: |-
+                  PENDING, REGISTERING or READY. PENDING means that the spec is invalid, the key is unusable, or a set has not
+                  been read or belongs to another LBRegistrar. REGISTERING means that a set is not yet in sync. READY means that
+                  every set has the wanted backends.
                 type: string
               warnings:
-                description: At most 10 things that do not stop the work, but may not be what was meant.
+                description: >-
+                  Up to 10 notes on things that do not stop a reconcile, but may not be what you
+                  meant.
                 items:
                   type: string
                 type: array

@@ -53,17 +53,20 @@ spec:
           enrols it in the mesh.
         properties:
           spec:
-            description: What an application needs from the cluster.
+            description: >-
+              The traffic that an application needs, the hosts that lead to it, and the
+              metrics to scrape from it.
             nullable: true
             properties:
               caBundle:
-                description: Not acted on.
+                description: Ignored. It is accepted for compatibility with UDS Core.
                 nullable: true
                 x-kubernetes-preserve-unknown-fields: true
               monitor:
                 description: |-
-                  A list of what Prometheus may scrape. An entry needs portName, selector and targetPort. It may have
-                  podSelector, path, kind, description, authorization and fallbackScrapeProtocol.
+                  A list of ports for Prometheus to scrape. Each entry generates a ServiceMonitor or a PodMonitor, and the
+                  policies that let Prometheus in. An entry needs portName, selector and targetPort. It may have podSelector,
+                  path, kind, description, authorization and fallbackScrapeProtocol.
                 nullable: true
                 x-kubernetes-preserve-unknown-fields: true
               network:
@@ -73,19 +76,23 @@ spec:
                 nullable: true
                 properties:
                   allow:
-                    description: >-
-                      Traffic to allow. Nothing else is, not even within the namespace, apart from
-                      DNS and the mesh's own.
+                    description: |-
+                      The traffic to allow. All other traffic is denied, even within the namespace, except for DNS, the mesh's own
+                      traffic, and what expose and monitor need.
                     items:
-                      description: Traffic between pods of this namespace and one kind of remote.
+                      description: |-
+                        Allows traffic between pods of this namespace and a remote, which is the other end of the connection. Give exactly
+                        one remote: remoteGenerated, remoteCidr, or remoteNamespace and/or remoteSelector.
                       properties:
                         description:
-                          description: Names the policy.
+                          description: Becomes part of the names of the rule's policies.
                           maxLength: 4096
                           nullable: true
                           type: string
                         direction:
-                          description: Ingress or Egress.
+                          description: >-
+                            Ingress for connections to this namespace's pods, or Egress for connections
+                            from them.
                           enum:
                           - Ingress
                           - Egress
@@ -94,24 +101,24 @@ spec:
                           additionalProperties:
                             nullable: true
                             type: string
-                          description: More labels for the policy.
+                          description: Extra labels for the rule's policies.
                           nullable: true
                           type: object
                         podLabels:
                           additionalProperties:
                             nullable: true
                             type: string
-                          description: The old spelling of selector.
+                          description: The deprecated name of selector. If both are set, this field is used.
                           nullable: true
                           type: object
                         port:
-                          description: A port. With neither this nor ports, every port is allowed.
+                          description: A port to allow. If neither port nor ports lists one, every port is allowed.
                           maximum: 65535.0
                           minimum: 1.0
                           nullable: true
                           type: integer
                         ports:
-                          description: More ports.
+                          description: A list of ports to allow, in addition to port.
                           items:
                             maximum: 65535.0
                             minimum: 1.0
@@ -120,27 +127,29 @@ spec:
                           nullable: true
                           type: array
                         remoteCidr:
-                          description: A range of IPv4 or IPv6 addresses.
+                          description: A range of IPv4 or IPv6 addresses, such as 10.0.0.0/8.
                           maxLength: 64
                           nullable: true
                           type: string
                         remoteGenerated:
-                          description: >-
-                            KubeAPI, KubeNodes, IntraNamespace, CloudMetadata, or Anywhere, which leaves
-                            out CloudMetadata.
+                          description: |-
+                            A predefined remote: KubeAPI (the API server), KubeNodes (every Node), IntraNamespace (every pod of this
+                            namespace), CloudMetadata (the cloud's metadata service), or Anywhere (everything except CloudMetadata).
                           maxLength: 16
                           nullable: true
                           pattern: ^(KubeAPI|KubeNodes|IntraNamespace|CloudMetadata|Anywhere)$
                           type: string
                         remoteHost:
-                          description: A rule with this is not acted on, and allows nothing.
+                          description: |-
+                            Not supported, because a NetworkPolicy cannot name a host. A rule with this field allows nothing, and the
+                            Package is Degraded. Use remoteCidr instead.
                           maxLength: 253
                           nullable: true
                           type: string
                         remoteNamespace:
-                          description: >-
-                            The remote pods' namespace. "" and "*" are every namespace. With only
-                            remoteSelector, it is this one.
+                          description: |-
+                            The namespace of the remote pods. "" and "*" mean every namespace. If only remoteSelector is set, the namespace
+                            is the Package's own.
                           maxLength: 63
                           nullable: true
                           type: string
@@ -148,13 +157,13 @@ spec:
                           additionalProperties:
                             nullable: true
                             type: string
-                          description: The old spelling of remoteSelector.
+                          description: The deprecated name of remoteSelector. If both are set, this field is used.
                           nullable: true
                           type: object
                         remoteProtocol:
-                          description: >-
-                            TCP or UDP. By default TCP, or every protocol for a rule without ports. With
-                            remoteHost, TLS or HTTP.
+                          description: |-
+                            TCP or UDP. Default: TCP, or every protocol if the rule has no port and no remoteServiceAccount. TLS and HTTP
+                            are accepted only with remoteHost.
                           maxLength: 16
                           nullable: true
                           pattern: ^(TCP|UDP|TLS|HTTP)$
@@ -163,11 +172,14 @@ spec:
                           additionalProperties:
                             nullable: true
                             type: string
-                          description: The labels of the remote pods.
+                          description: "The labels of the remote pods. Default: all pods of remoteNamespace."
                           nullable: true
                           type: object
                         remoteServiceAccount:
-                          description: "For Ingress: the service account that callers must run as."
+                          description: |-
+                            For Ingress over TCP: the service account that callers must run as. It is in remoteNamespace, or in this
+                            namespace if the rule names none. Istio checks it, so it protects only pods that are in the mesh. It is ignored
+                            on an Egress rule.
                           maxLength: 253
                           nullable: true
                           type: string
@@ -175,13 +187,13 @@ spec:
                           additionalProperties:
                             nullable: true
                             type: string
-                          description: The labels of the pods in this namespace. By default, all pods.
+                          description: "The labels of the pods in this namespace that the rule applies to. Default: all pods."
                           nullable: true
                           type: object
                         serviceAccount:
-                          description: >-
-                            A rule with this is withheld, since a NetworkPolicy cannot tell pods by their
-                            account.
+                          description: |-
+                            Not supported, because a NetworkPolicy cannot select pods by their service account. A rule with this field
+                            allows nothing, and the Package is Degraded. Use selector instead.
                           maxLength: 253
                           nullable: true
                           type: string
@@ -219,9 +231,9 @@ spec:
                     nullable: true
                     type: array
                   expose:
-                    description: Hosts to route from a gateway to Services of this namespace.
+                    description: Host names to route from an Istio gateway to Services of this namespace.
                     items:
-                      description: A host and where it leads.
+                      description: A host name on a gateway, and the Service that it is routed to.
                       properties:
                         advancedHTTP:
                           description: Parts of an Istio HTTP route, which are copied into the VirtualService.
@@ -494,31 +506,35 @@ spec:
                           additionalProperties:
                             nullable: true
                             type: string
-                          description: Not acted on.
+                          description: Ignored. It is accepted for compatibility with UDS Core.
                           nullable: true
                           type: object
                         description:
-                          description: Names the VirtualService.
+                          description: Becomes part of the VirtualService's name.
                           maxLength: 4096
                           nullable: true
                           type: string
                         domain:
-                          description: The domain of a gateway of your own.
+                          description: |-
+                            The domain of a gateway of your own. Default: the operator's --admin-domain if the gateway's name contains
+                            "admin", and otherwise its --domain.
                           maxLength: 253
                           nullable: true
                           type: string
                         gateway:
-                          description: tenant (the default), admin, passthrough, or the name of a gateway of your own.
+                          description: "The gateway: tenant (the default), admin, passthrough, or the name of a gateway of your own."
                           maxLength: 48
                           nullable: true
                           type: string
                         host:
-                          description: What goes in front of the domain. "." is the domain itself.
+                          description: |-
+                            The name in front of the domain: with the domain uds.dev, "shop" gives shop.uds.dev. "." means the domain
+                            itself. Required.
                           maxLength: 253
                           nullable: true
                           type: string
                         match:
-                          description: The old spelling of advancedHTTP.match.
+                          description: The deprecated name of advancedHTTP.match. If both are set, this field is used.
                           items:
                             properties:
                               ignoreUriCase:
@@ -580,17 +596,19 @@ spec:
                           additionalProperties:
                             nullable: true
                             type: string
-                          description: The old spelling of selector.
+                          description: The deprecated name of selector. If both are set, selector is used.
                           nullable: true
                           type: object
                         port:
-                          description: The Service's port.
+                          description: The port of the Service.
                           maximum: 65535.0
                           minimum: 1.0
                           nullable: true
                           type: integer
                         protocol:
-                          description: HTTP (the default) or UDP. An entry with UDP is not acted on.
+                          description: >-
+                            HTTP (the default) or UDP. UDP cannot be routed, so such an entry generates
+                            nothing and the Package is Degraded.
                           maxLength: 16
                           nullable: true
                           pattern: ^(HTTP|UDP)$
@@ -599,22 +617,26 @@ spec:
                           additionalProperties:
                             nullable: true
                             type: string
-                          description: The labels of the pods behind the Service. {} is every pod.
+                          description: >-
+                            The labels of the pods behind the Service, which the gateway may then reach. {}
+                            selects every pod.
                           nullable: true
                           type: object
                         service:
-                          description: The Service to route to.
+                          description: >-
+                            The Service of this namespace to route to. Required unless advancedHTTP has a
+                            redirect or a directResponse.
                           maxLength: 253
                           nullable: true
                           type: string
                         targetPort:
-                          description: The pods' port, if it is not the Service's.
+                          description: "The port of the pods. Default: the same as port."
                           maximum: 65535.0
                           minimum: 1.0
                           nullable: true
                           type: integer
                         uptime:
-                          description: Not acted on.
+                          description: Ignored. It is accepted for compatibility with UDS Core.
                           nullable: true
                           type: object
                           x-kubernetes-preserve-unknown-fields: true
@@ -656,13 +678,13 @@ spec:
                     nullable: true
                     type: array
                   serviceMesh:
-                    description: How the namespace joins the mesh.
+                    description: How the namespace joins the Istio mesh.
                     nullable: true
                     properties:
                       mode:
-                        description: >-
-                          sidecar or ambient. By default the mode that the namespace is in, or else the
-                          operator's --mesh-mode.
+                        description: |-
+                          Either sidecar or ambient. Default: the mode that the namespace is in, or else the operator's --mesh-mode.
+                          Entering or leaving sidecar mode restarts the namespace's pods.
                         maxLength: 16
                         nullable: true
                         pattern: ^(sidecar|ambient)$
@@ -676,9 +698,10 @@ spec:
                   message: an allow rule has a serviceAccount, which does not go with mode sidecar
                   rule: "!has(self.allow) || self.?serviceMesh.?mode.orValue('') != 'sidecar' || self.allow.all(rule, rule.?serviceAccount.orValue('') == '')"
               sso:
-                description: >-
-                  Not acted on, except that no traffic is let in to the pods of an
-                  enableAuthserviceSelector.
+                description: |-
+                  Single sign-on clients, accepted for compatibility with UDS Core. No client is created and no login is provided.
+                  So a rule, route or monitor that could reach the pods of an enableAuthserviceSelector is withheld: it generates
+                  no policy, and the Package is Degraded.
                 nullable: true
                 x-kubernetes-preserve-unknown-fields: true
             type: object
@@ -686,7 +709,7 @@ spec:
           status:
             default:
               observedGeneration: -1
-            description: How far the cluster agrees with the spec.
+            description: The observed state of the Package.
             nullable: true
             properties:
               authorizationPolicyCount:
@@ -695,24 +718,26 @@ spec:
                 format: int64
                 type: integer
               authserviceClients:
-                description: Always empty.
+                description: Always empty. The field exists for compatibility with UDS Core.
                 items:
                   description: A client of UDS Core's login service.
                   properties:
                     clientId:
-                      description: Its name.
+                      description: The client's name.
                       nullable: true
                       type: string
                     selector:
                       additionalProperties:
                         type: string
-                      description: The pods behind it.
+                      description: The labels of the pods that the client protects.
                       nullable: true
                       type: object
                   type: object
                 type: array
               conditions:
-                description: Ready, and FullyApplied, which is False while notActedOn has entries.
+                description: |-
+                  Ready is True in the phase Ready. FullyApplied is True while the spec is valid and notActedOn is empty.
+                  Reconciling and Stalled are present only while they are True.
                 items:
                   description: >-
                     Condition contains details for one aspect of the current state of this API
@@ -763,7 +788,9 @@ spec:
                 - type
                 x-kubernetes-list-type: map
               endpoints:
-                description: The host names that are routed, in the order of expose. At most 100 are listed.
+                description: >-
+                  The host names that are routed, in the order of spec.network.expose. At most
+                  100 are listed.
                 items:
                   type: string
                 type: array
@@ -772,7 +799,7 @@ spec:
                 nullable: true
                 type: string
               meshMode:
-                description: How a namespace's pods join the mesh.
+                description: "How a namespace's pods join the Istio mesh: sidecar or ambient."
                 enum:
                 - sidecar
                 - ambient
@@ -791,18 +818,22 @@ spec:
                 format: int64
                 type: integer
               notActedOn:
-                description: What the spec asks for and does not get. At most 50 entries are listed.
+                description: |-
+                  The parts of the spec that are ignored or withheld, and any pods that still need a restart. At most 50 entries
+                  are listed.
                 items:
                   description: A part of the spec that is ignored or withheld.
                   properties:
                     field:
-                      description: Its path in the Package.
+                      description: The path of the field, such as `spec.network.serviceMesh`.
                       type: string
                     reason:
-                      description: Why, and what follows from that.
+                      description: Why the field is not acted on, and what happens instead.
                       type: string
                     withheld:
-                      description: Whether a rule or route is withheld, which makes the Package Degraded.
+                      description: |-
+                        True if a rule or route is withheld: it generates no policy, so its traffic stays closed and the Package is
+                        Degraded.
                       type: boolean
                   required:
                   - field
@@ -811,12 +842,16 @@ spec:
                 type: array
               observedGeneration:
                 default: -1
-                description: The generation that this status describes.
+                description: >-
+                  The last generation that became Ready, Degraded or Failed. It is -1 until one
+                  has.
                 format: int64
                 nullable: true
                 type: integer
               phase:
-                description: Where a Package is in its life.
+                description: |-
+                  The state of the Package: Pending, Ready, Degraded, Retrying, Failed, Removing or RemovalFailed. Degraded means that
+                  a rule or route is withheld and the rest is in force. The message of the Ready condition gives the cause.
                 enum:
                 - Pending
                 - Ready
@@ -828,17 +863,19 @@ spec:
                 nullable: true
                 type: string
               probes:
-                description: Always empty.
+                description: Always empty. The field exists for compatibility with UDS Core.
                 items:
                   type: string
                 type: array
               retryAttempt:
                 default: 0
-                description: The number of attempts that have failed in a row, while Retrying.
+                description: >-
+                  How many times in a row a write has been rejected. It is 0 outside the phase
+                  Retrying.
                 format: int64
                 type: integer
               ssoClients:
-                description: Always empty.
+                description: Always empty. The field exists for compatibility with UDS Core.
                 items:
                   type: string
                 type: array
