@@ -251,11 +251,12 @@ pub struct SyncOptions {
     #[schemars(length(max = MAX_NAMESPACES), inner(length(max = 63), regex(pattern = NAMESPACE)))]
     pub exclude_namespaces: Vec<String>,
     /// The data keys to copy. Default: all. If a source lacks one, the rest are copied and Ready is False with the
-    /// reason KeyMissing.
+    /// reason KeyMissing. A copy of a Secret that leaves a key out gets none of the source's annotations.
     #[serde(skip_serializing_if = "Option::is_none")]
     #[schemars(length(min = 1, max = MAX_KEY_PATTERNS), inner(length(max = 253), regex(pattern = DATA_KEY)))]
     pub keys: Option<Vec<String>>,
-    /// Data keys to leave out of the copies, by exact name.
+    /// Data keys to leave out of the copies, by exact name. A copy of a Secret that leaves a key out gets none of the
+    /// source's annotations.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     #[schemars(length(max = MAX_KEY_PATTERNS), inner(length(max = 253), regex(pattern = DATA_KEY)))]
     pub exclude_keys: Vec<String>,
@@ -283,7 +284,8 @@ pub struct SyncOptions {
     pub paused: Option<bool>,
     /// The maximum number of copies that one edit of the spec may remove: a count, or a percentage of the existing
     /// copies, such as 10%. An edit that exceeds it removes nothing until you approve it with the annotation
-    /// trimtab.dev/approve-generation. Default: no limit, but an edit that matches nothing always needs approval.
+    /// trimtab.dev/approve-generation. Default: no limit, but a removal always needs approval if, after the edit, the
+    /// whole spec, namespaceSelector or namespacePatterns matches nothing.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub max_removals: Option<Limit>,
     /// The maximum number of namespaces to copy to: a count, or a percentage of all namespaces, such as 10%. If more

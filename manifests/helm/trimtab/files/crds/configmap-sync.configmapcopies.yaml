@@ -111,7 +111,9 @@ spec:
                 maxItems: 1000
                 type: array
               excludeKeys:
-                description: Data keys to leave out of the copies, by exact name.
+                description: |-
+                  Data keys to leave out of the copies, by exact name. A copy of a Secret that leaves a key out gets none of the
+                  source's annotations.
                 items:
                   maxLength: 253
                   pattern: ^[-._a-zA-Z0-9]+$
@@ -141,7 +143,7 @@ spec:
               keys:
                 description: |-
                   The data keys to copy. Default: all. If a source lacks one, the rest are copied and Ready is False with the
-                  reason KeyMissing.
+                  reason KeyMissing. A copy of a Secret that leaves a key out gets none of the source's annotations.
                 items:
                   maxLength: 253
                   pattern: ^[-._a-zA-Z0-9]+$
@@ -163,7 +165,8 @@ spec:
                 description: |-
                   The maximum number of copies that one edit of the spec may remove: a count, or a percentage of the existing
                   copies, such as 10%. An edit that exceeds it removes nothing until you approve it with the annotation
-                  trimtab.dev/approve-generation. Default: no limit, but an edit that matches nothing always needs approval.
+                  trimtab.dev/approve-generation. Default: no limit, but a removal always needs approval if, after the edit, the
+                  whole spec, namespaceSelector or namespacePatterns matches nothing.
                 minimum: 0.0
                 nullable: true
                 pattern: ^(100|[1-9]?[0-9])%$
