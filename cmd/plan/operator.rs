@@ -1,6 +1,6 @@
 //! The settings of the operator that runs in the cluster, from its Deployment.
 
-use anyhow::anyhow;
+use anyhow::{anyhow, ensure};
 use k8s_openapi::api::apps::v1::Deployment;
 use k8s_openapi::api::core::v1::Container;
 use kube_core::Expression;
@@ -30,6 +30,9 @@ pub(super) async fn flags(
     is_gate: bool,
     has_given: impl Fn(&str) -> bool,
 ) -> anyhow::Result<(Vec<String>, String)> {
+    if SHARED.into_iter().all(&has_given) {
+        return Ok((Vec::new(), "the operator runs with the settings that were given".into()));
+    }
     let label = Expression::Equal("app.kubernetes.io/name".into(), "trimtab".into());
     let assuming = |why: String| Ok((Vec::new(), format!("the operator runs with the settings above; {why}")));
     let unknown = |why: String| match is_gate {
@@ -58,7 +61,9 @@ pub(super) async fn flags(
     }
     let mut assumption = format!("the settings that were not given are those of Deployment {key}");
     if !unread.is_empty() {
-        assumption += &format!(", except {}, which it may take from elsewhere", unread.join(", "));
+        let unread = unread.join(", ");
+        ensure!(!is_gate, "--fail-on needs {unread}, which Deployment {key} may take from elsewhere; give them");
+        assumption += &format!(", except {unread}, which it may take from elsewhere");
     }
     Ok((flags, assumption))
 }

@@ -184,7 +184,7 @@ impl<Q: Key> Inspected for Inspection<Q> {
     fn failures(&self) -> HashMap<Arc<str>, Failures<'_>> {
         let mut failures = HashMap::default();
         self.history.for_each_failing(|record, _| {
-            for resource in self.resources_of(&record.key, &record.resources) {
+            for resource in self.resources_of(&record.key, record.latest_resources()) {
                 let new = || Failures { count: 0, first: self.describe_later(record.key.clone()) };
                 failures.entry(resource).or_insert_with(new).count += 1;
             }

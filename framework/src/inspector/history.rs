@@ -65,6 +65,8 @@ pub(crate) struct Record<Q> {
     pub(crate) runs: Vec<Reconcile>,
     /// What any of its reconciles has worked for, also one that is forgotten. The latest first.
     pub(crate) resources: Vec<Arc<str>>,
+    /// How many of those are from the last reconcile that named any.
+    latest: usize,
     last_reconcile: u64,
     parked_since: Option<Instant>,
     bytes: usize,
@@ -72,7 +74,15 @@ pub(crate) struct Record<Q> {
 
 impl<Q> Record<Q> {
     fn new(key: Q) -> Self {
-        Self { key, runs: Vec::new(), resources: Vec::new(), last_reconcile: 0, parked_since: None, bytes: 0 }
+        Self {
+            key,
+            runs: Vec::new(),
+            resources: Vec::new(),
+            latest: 0,
+            last_reconcile: 0,
+            parked_since: None,
+            bytes: 0,
+        }
     }
 
     /// The error of its last reconcile, if that failed.
@@ -82,6 +92,11 @@ impl<Q> Record<Q> {
 
     pub(crate) fn has_given_up(&self) -> bool {
         self.runs.first().is_some_and(|last| matches!(last.outcome, Outcome::Failed { terminal: true, .. }))
+    }
+
+    /// The resources that a failure concerns. One that the key worked for earlier may be perfectly well.
+    pub(crate) fn latest_resources(&self) -> &[Arc<str>] {
+        &self.resources[..self.latest]
     }
 
     /// What a search reads: its present error, and the causes and writes of its reconciles.
@@ -96,6 +111,10 @@ impl<Q> Record<Q> {
         self.runs.truncate(RECONCILES_PER_KEY - 1);
         self.runs.reserve_exact(1);
         self.runs.insert(0, reconcile);
+        if resources.is_empty() {
+            return;
+        }
+        self.latest = resources.len();
         self.resources.retain(|earlier| !resources.contains(earlier));
         resources.append(&mut self.resources);
         resources.truncate(RESOURCES_PER_KEY);

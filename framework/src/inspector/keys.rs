@@ -32,7 +32,7 @@ impl Inspector {
             found.sort_by_key(|(_, key)| Reverse(key.reconciled));
         } else {
             // No part of this order changes with a retry, so rows stay where they are and pages do not overlap.
-            let rank = |key: &Match| (key.fit != Fit::Exact, !key.is_failing, key.fit, key.name.len());
+            let rank = |key: &Match| (key.fit.min(Fit::Name), !key.is_failing, key.fit, key.name.len());
             found.sort_by(|(_, a), (_, b)| (rank(a), &a.name).cmp(&(rank(b), &b.name)));
         }
         let total = found.len();

@@ -10,7 +10,7 @@ use super::{
     Inspector, rejection,
     report::{self, ResourceState, Time},
     resource_name,
-    search::Query,
+    search::{Fit, Query},
 };
 use crate::{
     condition::PROGRESSING,
@@ -50,7 +50,7 @@ impl Inspector {
                 let details = resource.verdict.iter().flat_map(|verdict| [&verdict.reason, &verdict.message]);
                 if is_wanted && let Some(fit) = matcher.test(&name, &[&name], details.map(|text| shown(text))) {
                     let is_well = state != ResourceState::NotReady && failures.is_none();
-                    found.push(((is_well, fit, state, name), resources, resource.verdict, failures));
+                    found.push(((fit.min(Fit::Name), is_well, state, name), resources, resource.verdict, failures));
                 }
             });
             kinds.push(report::KindSummary { kind: resources.kind.kind().into(), counts });

@@ -11,6 +11,7 @@ use axum::{
     routing::get,
 };
 use serde::Serialize;
+use tokio::sync::Semaphore;
 
 use super::{
     Inspector,
@@ -18,6 +19,7 @@ use super::{
     search::{KeyFilter, Query},
 };
 
+const REPORTS_AT_ONCE: usize = 2;
 const SCRIPT: &str = "text/javascript; charset=utf-8";
 const FILES: [(&str, &str, &str); 13] = [
     ("/", "text/html; charset=utf-8", include_str!("page/index.html")),
@@ -56,27 +58,40 @@ impl Inspector {
             .route("/api/pipeline", get(pipeline))
             .route("/api/resources", get(resources))
             .route("/api/keys", get(keys));
-        routes.layer(middleware::from_fn(guard)).with_state(Arc::new(self))
+        routes
+            .layer(middleware::from_fn(guard))
+            .with_state(Served { inspector: Arc::new(self), turns: Arc::new(Semaphore::new(REPORTS_AT_ONCE)) })
     }
 }
 
-async fn pipeline(State(inspector): State<Arc<Inspector>>) -> Response {
-    json(move || inspector.pipeline()).await
+#[derive(Clone)]
+struct Served {
+    inspector: Arc<Inspector>,
+    turns: Arc<Semaphore>,
 }
 
-async fn resources(State(inspector): State<Arc<Inspector>>, query: extract::Query<Query<ResourceFilter>>) -> Response {
-    json(move || inspector.resources(&query)).await
+async fn pipeline(State(served): State<Served>) -> Response {
+    served.json(Inspector::pipeline).await
 }
 
-async fn keys(State(inspector): State<Arc<Inspector>>, query: extract::Query<Query<KeyFilter>>) -> Response {
-    json(move || inspector.keys(&query)).await
+async fn resources(State(served): State<Served>, query: extract::Query<Query<ResourceFilter>>) -> Response {
+    served.json(move |inspector| inspector.resources(&query)).await
 }
 
-/// A search reads every key, so it is kept off the threads that reconcile.
-async fn json<T: Serialize>(report: impl FnOnce() -> T + Send + 'static) -> Response {
-    match tokio::task::spawn_blocking(move || serde_json::to_vec(&report())).await {
-        Ok(Ok(body)) => ([(header::CONTENT_TYPE, "application/json")], body).into_response(),
-        _ => StatusCode::INTERNAL_SERVER_ERROR.into_response(),
+async fn keys(State(served): State<Served>, query: extract::Query<Query<KeyFilter>>) -> Response {
+    served.json(move |inspector| inspector.keys(&query)).await
+}
+
+impl Served {
+    /// A report reads every key, so it is made off the threads that reconcile. It cannot be cancelled there, so
+    /// requests take turns, and one that is given up while it waits costs nothing.
+    async fn json<T: Serialize>(self, report: impl FnOnce(&Inspector) -> T + Send + 'static) -> Response {
+        let turn = self.turns.acquire_owned().await;
+        let make = move || turn.ok().and_then(|_turn| serde_json::to_vec(&report(&self.inspector)).ok());
+        match tokio::task::spawn_blocking(make).await {
+            Ok(Some(body)) => ([(header::CONTENT_TYPE, "application/json")], body).into_response(),
+            _ => StatusCode::INTERNAL_SERVER_ERROR.into_response(),
+        }
     }
 }
 

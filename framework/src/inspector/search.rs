@@ -49,6 +49,8 @@ pub(crate) enum KeyFilter {
 pub(crate) enum Fit {
     /// The search is its name.
     Exact,
+    /// The search is `KIND/NAME` of one of its resources.
+    Resource,
     /// Its name contains every word.
     Name,
     /// The words are in what else is known of it, such as its error.
@@ -88,32 +90,39 @@ impl Matcher {
             return Some(Fit::Name);
         }
         self.lines.clear();
-        self.add(name);
-        if self.lines.strip_suffix('\n') == Some(&self.whole) {
+        if self.add(name) {
             return Some(Fit::Exact);
         }
         if self.is_quoted {
             let is_named = resources.iter().any(|resource| resource.as_ref().eq_ignore_ascii_case(&self.whole));
             return is_named.then_some(Fit::Details);
         }
-        if self.has_every_word() {
-            return Some(Fit::Name);
-        }
+        let is_in_name = self.has_every_word();
         for resource in resources.iter().map(AsRef::as_ref) {
             self.add(resource);
             // kubectl leaves the namespace out, as in `package/pay`.
-            if let Some(((kind, _), (_, name))) = resource.split_once('/').zip(resource.rsplit_once('/')) {
-                self.add(format_args!("{kind}/{name}"));
+            let Some(((kind, _), (_, name))) = resource.split_once('/').zip(resource.rsplit_once('/')) else {
+                continue;
+            };
+            if self.add(format_args!("{kind}/{name}")) {
+                return Some(Fit::Resource);
             }
         }
-        details.for_each(|detail| self.add(detail));
+        if is_in_name {
+            return Some(Fit::Name);
+        }
+        for detail in details {
+            self.add(detail);
+        }
         self.has_every_word().then_some(Fit::Details)
     }
 
-    fn add(&mut self, text: impl Display) {
+    /// Returns whether the text is the whole search.
+    fn add(&mut self, text: impl Display) -> bool {
         let start = self.lines.len();
         let _ = writeln!(self.lines, "{text}");
         self.lines[start..].make_ascii_lowercase();
+        self.lines[start..].strip_suffix('\n') == Some(&self.whole)
     }
 
     fn has_every_word(&self) -> bool {

@@ -203,7 +203,10 @@ impl Elector {
                 return Ok(Some(holder(lease).into()));
             }
         }
-        self.claim(lease).await.map(|()| None)
+        match self.installed_leader().await? {
+            Some(holder) => Ok(Some(holder)),
+            None => self.claim(lease).await.map(|()| None),
+        }
     }
 
     /// Reads the Lease, and settles which namespace it is in.
@@ -225,13 +228,16 @@ impl Elector {
         Ok(lease)
     }
 
+    /// A replica that was installed after we fell back knows nothing of our Lease, so we have to give way to it.
+    async fn installed_leader(&self) -> Result<Option<String>, client::Error> {
+        let Some(key) = &self.installed else { return Ok(None) };
+        Ok(self.api.get(key).await?.filter(|lease| self.is_anothers(lease)).map(|lease| holder(&lease).into()))
+    }
+
     /// Renews the Lease, or names who has taken it.
     async fn renew(&mut self) -> Result<Option<String>, client::Error> {
-        // A replica that was installed since knows nothing of our Lease, so we have to give way to it.
-        if let Some(key) = &self.installed
-            && let Some(lease) = self.api.get(key).await?.filter(|lease| self.is_anothers(lease))
-        {
-            return Ok(Some(holder(&lease).into()));
+        if let Some(holder) = self.installed_leader().await? {
+            return Ok(Some(holder));
         }
         let known = self.seen.as_ref().map(|seen| seen.lease.clone());
         if self.claim(known).await.is_ok() {

@@ -43,7 +43,7 @@ pub(crate) struct Server {
     keeper: Keeper,
 }
 
-/// From a review's request to its response, or to the message of a refusal.
+/// From a review's request to its response, or to the message of a rejection.
 type Answer = Box<dyn Fn(&Value) -> Result<Value, String> + Send + Sync>;
 
 /// What differs between the endpoints.

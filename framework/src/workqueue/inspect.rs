@@ -71,8 +71,14 @@ impl<K: Hash + Eq + Clone + 'static, C: Clone> WorkQueue<K, C> {
                 sizes.entry(group).or_insert((0, slot)).0 += len;
             }
             let mut sizes = Vec::from_iter(sizes);
-            sizes.sort_unstable_by_key(|(group, (len, _))| (Reverse(*len), *group));
-            let largest = sizes.iter().take(limit).map(|&(id, (waiting, slot))| {
+            let (total, rank) = (sizes.len(), |&(group, (len, _)): &(_, (usize, _))| (Reverse(len), group));
+            // The queue is locked, so no more is sorted than is shown.
+            if total > limit {
+                sizes.select_nth_unstable_by_key(limit, rank);
+                sizes.truncate(limit);
+            }
+            sizes.sort_unstable_by_key(rank);
+            let largest = sizes.iter().map(|&(id, (waiting, slot))| {
                 let group = id.and_then(|id| state.groups.known.get(&id));
                 WaitingGroup {
                     name: state.groups.name_of(&state.entries[slot].key).map(String::from),
@@ -81,7 +87,7 @@ impl<K: Hash + Eq + Clone + 'static, C: Clone> WorkQueue<K, C> {
                     is_troubled: group.is_some_and(|group| group.troubled_until.is_some()),
                 }
             });
-            (sizes.len(), largest.collect())
+            (total, largest.collect())
         })
     }
 

@@ -58,7 +58,7 @@ impl Failure {
 
     /// Returns whether the failure should be shown in the resource's status.
     ///
-    /// A [lasting](Self::is_permanent) failure and a contested object are reportable at once. A conflict, a timeout, a
+    /// A [permanent](Self::is_permanent) failure or a contested object is reportable at once. A conflict, a timeout, a
     /// 429 or a 5xx is reportable only from the third time in a row, so that a short outage does not cost every
     /// resource two status writes. [`Fault::PremiseFailed`] never is.
     pub fn is_reportable(&self) -> bool {

@@ -64,7 +64,7 @@ async fn page_keeps_the_readers_place_and_never_passes_old_data_off_as_live() {
     manager.add(jobs.backoff(HOUR, HOUR).reconcile(reconcile));
     let (inspector, stop) = (manager.inspect_address().unwrap(), CancellationToken::new());
     let running = tokio::spawn(manager.run(stop.clone()));
-    let Some(browser) = Browser::open(&format!("http://{inspector}/")) else { return };
+    let Some(browser) = Browser::open(&format!("http://{inspector}/#keys=nonsense")) else { return };
     browser.sees_on_screen("#health", "Healthy").await;
     browser.until(r"/\d\d:\d\d:\d\d E[SD]T/.test(document.querySelector('#updated').innerText)").await;
     browser.sees("#informers", "reconciled by jobs").await;
@@ -91,7 +91,7 @@ async fn page_keeps_the_readers_place_and_never_passes_old_data_off_as_live() {
     }
     browser.resize(PHONE);
     browser.search("limit");
-    browser.click("#keys-pages a", "Show all 30").await;
+    browser.click("#keys-pages a[href*=limit]", "Show all 30").await;
     browser.counts("#keys .card", 30).await;
     for _ in 0..2 {
         browser.sees("#keys a.key", "fails-29").await;

@@ -110,14 +110,15 @@ async fn first_screen_names_each_broken_resource_and_a_search_finds_what_was_don
     }
     browser.click("#resources a", "LBRegistrar/web").await;
     browser.sees("#keys .writes", "get OCI backend set web").await;
+    browser.sees("#keys .error", "OCI is asked again in").await;
     browser.screenshot("registrar");
     browser.search("nodeconfig/batch");
     browser.sees("#keys a.key", "target/worker-1").await;
 
     // It is found although the key of the namespace `payments` fits too.
     browser.search("package/pay");
-    browser.sees("#resources a", "Package/shop/pay").await;
-    browser.sees("#keys .card[data-id='package shop']", "Package/shop/pay").await;
+    browser.sees("#resources tr:first-child a", "Package/shop/pay").await;
+    browser.sees("#keys .card:first-child[data-id='package shop']", "Package/shop/pay").await;
 
     forbid(&cluster, "qat", "count/configmaps").await;
     until_rejected::<ConfigMap>(&cluster, json!({"metadata": {"namespace": "qat", "name": "a"}})).await;
@@ -133,7 +134,7 @@ async fn first_screen_names_each_broken_resource_and_a_search_finds_what_was_don
         browser.screenshot(name);
     }
     browser.click("#resources a", "61 keys").await;
-    browser.click("#keys-pages a", "Show all 61").await;
+    browser.click("#keys-pages a[href*=dev-to-qat]", "Show all 61").await;
     browser.counts("#keys .card", 61).await;
     browser.screenshot("failing");
     browser.click("#keys a.key", "ConfigMap/qat/app-60").await;

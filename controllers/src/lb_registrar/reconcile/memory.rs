@@ -79,10 +79,13 @@ impl SetMemory {
 
     /// What fails this reconcile: a new failure, or else the one whose backoff has not ended.
     pub(super) fn take_failure(&mut self) -> Option<String> {
-        let is_backing_off = self.not_before.is_some_and(|time| time > Instant::now());
+        let wait = self.not_before.and_then(|time| time.checked_duration_since(Instant::now()));
         let is_failure = |problem: &&Problem| matches!(problem.reason, Reason::ReadFailed | Reason::WriteFailed);
-        let earlier = self.problem.as_ref().filter(is_failure).filter(|_| is_backing_off);
-        self.new_failure.take().or_else(|| earlier.map(|problem| problem.message.clone()))
+        let earlier = self.problem.as_ref().filter(is_failure).filter(|_| wait.is_some());
+        let failure = self.new_failure.take().or_else(|| earlier.map(|problem| problem.message.clone()))?;
+        // The reconciles in between only look for a new key.
+        let next = wait.map(|wait| format!("; OCI is asked again in {:.0} s", wait.as_secs_f64().ceil()));
+        Some(failure + &next.unwrap_or_default())
     }
 
     pub(super) fn in_sync(&mut self, digest: u64) {

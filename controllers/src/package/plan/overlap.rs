@@ -62,7 +62,7 @@ enum Gain {
 }
 
 impl Overlaps {
-    /// Takes the entries in order, the oldest Package's first. Where one has to be withheld, it is the later.
+    /// Takes the entries in the order in which their Packages joined. Where one has to be withheld, it is the later.
     pub(crate) fn find(facts: &Facts<'_>) -> Self {
         let mut found = Self::default();
         if !facts.serves(Output::AuthorizationPolicy) {

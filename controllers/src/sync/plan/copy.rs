@@ -98,7 +98,7 @@ impl<'a> Blueprint<'a> {
         if rule.family == Family::Secrets && !content.has_values_of(&source.content) {
             // An annotation can hold a value that is left out in any encoding, so none can be trusted.
             annotations.retain(|key, _| key == marks::SERVICE_ACCOUNT_NAME);
-            labels.retain(|_, label| !source.content.has_value(label));
+            labels.retain(|_, label| content.has_value(label) || !source.content.has_value(label));
         }
         // Kubernetes would fill a tenant's token Secret with the token of that namespace's ServiceAccount.
         let may_be_token = trusted && annotations.contains_key(marks::SERVICE_ACCOUNT_NAME);

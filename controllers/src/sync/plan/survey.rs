@@ -86,7 +86,8 @@ pub(crate) fn survey(caches: &Caches, sync: &Arc<SyncView>) -> (Survey, Memory) 
         let removals = fates.iter().filter(|(_, fate)| matches!(fate, Fate::Unwanted(_))).count();
         let impact = Impact {
             matches_something,
-            has_unmatched_selector: removals > 0 && rule.has_unmatched_selector(&caches.namespaces()),
+            has_unmatched_selector: removals > 0
+                && rule.has_unmatched_selector(&destinations(caches, sync, rule, &mut Vec::new()).0),
             matches_too_much: memory.limited_to.is_some(),
             holdings: copies.len(),
             removals,

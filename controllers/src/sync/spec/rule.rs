@@ -1,6 +1,7 @@
 //! The spec of any kind of sync, checked and brought to one form.
 
 use std::collections::{BTreeMap, BTreeSet};
+use std::sync::Arc;
 
 use kube_core::{Selector, SelectorExt};
 use trimtab::validation::{FieldError, Syntax, check_length};
@@ -176,8 +177,9 @@ impl Rule {
         self.namespace_selector.is_some() || !self.namespace_patterns.is_empty()
     }
 
-    /// Whether its label selector, or its patterns together, match none of `namespaces`, as after a typo.
-    pub(crate) fn has_unmatched_selector(&self, namespaces: &[std::sync::Arc<impl Object>]) -> bool {
+    /// Whether its label selector, or its patterns together, match none of its destinations, as after a typo.
+    /// Other namespaces must not count, or a tenant could learn from a hold which of them exist.
+    pub(crate) fn has_unmatched_selector(&self, namespaces: &[Arc<impl Object>]) -> bool {
         let (selector, patterns) = (self.namespace_selector.as_ref(), &self.namespace_patterns);
         selector.is_some_and(|selector| !namespaces.iter().any(|namespace| selector.matches(namespace.labels())))
             || !(patterns.is_empty() || namespaces.iter().any(|namespace| patterns.matches(namespace.name())))

@@ -49,6 +49,7 @@ fn misspelt_selector_is_held_even_if_another_destination_matches() {
         format!("{TYPO}, targetNamespace: other"),
         format!("{TYPO}, namespacePatterns: ['oth*']"),
         "sourceNamespace: dev, targetNamespace: other, namespacePatterns: ['taem-*']".into(),
+        format!("{TO_TEAMS}, targetNamespace: other, excludeNamespaces: [a, b]"),
     ] {
         let world = copied();
         world.sync("c", &edit);

@@ -25,7 +25,7 @@ const sum = (items, count) => items.reduce((total, item) => total + count(item),
 /** What keeps the operator from working at all. @type {(pipeline: Pipeline) => Finding[]} */
 function obstacles({ phase, reason, informers }) {
   const findings = [];
-  const broken = informers.filter(({ synced, problem }) => synced && problem !== null);
+  const broken = informers.filter(({ synced, problem }) => problem !== null && (synced || phase !== "syncing"));
   const unavailable = broken.filter((informer) => informer.unavailable);
   const failing = broken.filter((informer) => !informer.unavailable);
   if (unavailable.length > 0) {

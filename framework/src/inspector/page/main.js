@@ -10,12 +10,16 @@ import { FILTERS as KEY_FILTERS, showKeys } from "./keys.js";
 import { chosen, showFilter, showNothing } from "./list.js";
 import { showPipeline } from "./pipeline.js";
 import { FILTERS as RESOURCE_FILTERS, showResources } from "./resources.js";
-import { address, currentView, queryOf } from "./view.js";
+import { address, queryOf, viewInAddress } from "./view.js";
 
 const POLL_MS = 1000;
 /** A poll may read every key. The next one comes only after a rest of this many times what it took. */
 const REST = 4;
 const MAX_REST_MS = 5000;
+/** A tab in the background still polls, since its title tells the health. */
+const HIDDEN_MS = 10_000;
+/** Older data than this is pointed out, as after the computer has slept. */
+const OLD_MS = 15_000;
 const TYPING_MS = 150;
 /** Typing after a longer break begins a new search, which Back can undo. */
 const NEW_SEARCH_MS = 1500;
@@ -23,6 +27,7 @@ const NEW_SEARCH_MS = 1500;
 const WINDOW = 5;
 /** @type {List[]} */
 const LISTS = ["resources", "keys"];
+const FILTERS = { resources: RESOURCE_FILTERS, keys: KEY_FILTERS };
 
 const input = /** @type {HTMLInputElement} */ (byId("search"));
 /** The latest replies that were drawn. @type {Pipeline[]} */
@@ -39,11 +44,19 @@ let nextPoll = 0;
 let typing = 0;
 let lastTyped = Number.NEGATIVE_INFINITY;
 
+/** The view in the address, less any filter that does not exist. */
+function currentView() {
+  const view = viewInAddress();
+  for (const list of LISTS) if (!Object.hasOwn(FILTERS[list], view[list] ?? "")) delete view[list];
+  return view;
+}
+
 /** Says, in the header, whether the page below is live. */
 function showFreshness() {
   const now = samples.at(-1)?.now;
   const age = drawn && `The data below is ${duration(Math.max(1, Math.round((Date.now() - drawn.at) / 1000)))} old.`;
-  const cause = lost ?? (isPaused ? "Paused" : null);
+  const isOld = drawn !== null && Date.now() - drawn.at > OLD_MS;
+  const cause = lost ?? (isPaused ? "Paused" : isOld ? "Waiting for the operator" : null);
   show(byId("notice"), cause === null ? "" : `${cause}. ${age ?? ""}`);
   show(byId("updated"), now ? `as of ${clock(now)}` : "");
   byId("notice").className = lost === null ? "warn" : "bad";
@@ -92,7 +105,7 @@ async function poll() {
   onArrival?.();
   onArrival = null;
   const rest = Math.min(MAX_REST_MS, Math.max(POLL_MS, (performance.now() - start) * REST));
-  nextPoll = setTimeout(() => document.hidden || poll(), lost === null ? rest : POLL_MS);
+  nextPoll = setTimeout(poll, document.hidden ? HIDDEN_MS : rest);
 }
 
 /** Shows the view that the address names. @param {(() => void) | null} arrival */
@@ -100,8 +113,7 @@ function follow(arrival) {
   const view = currentView();
   clearTimeout(typing);
   if (input.value !== (view.search ?? "")) input.value = view.search ?? "";
-  showFilter("resources", RESOURCE_FILTERS, view);
-  showFilter("keys", KEY_FILTERS, view);
+  for (const list of LISTS) showFilter(list, FILTERS[list], view);
   onArrival = arrival;
   poll();
 }

@@ -11,7 +11,7 @@
 export const [PREVIEW, PAGE] = [10, 200];
 
 /** @returns {View} */
-export const currentView = () => Object.fromEntries(new URLSearchParams(location.hash.slice(1)));
+export const viewInAddress = () => Object.fromEntries(new URLSearchParams(location.hash.slice(1)));
 
 /** @param {View} view */
 export const address = (view) => `#${new URLSearchParams(Object.entries(view).filter(([, value]) => value))}`;

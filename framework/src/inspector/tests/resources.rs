@@ -15,8 +15,9 @@ use crate::{
         SharedInformer,
         tests::{Script, client, object, undecodable},
     },
+    inspector::History,
     manager::Manager,
-    object::{Object, ObjectKey},
+    object::{Object, ObjectKey, Typed},
     wire::WatchEvent,
     write::Write,
 };
@@ -48,17 +49,17 @@ async fn names(page: &Page, query: &str) -> Value {
 
 #[tokio::test]
 async fn all_that_is_not_ready_or_failing_is_listed_with_its_reason_and_the_gravest_first() {
-    let keys = ["a/InSync", "b/InSync", "a/Conflict", "a/Progressing", "a/Paused", "a/new"];
+    let keys = ["a/InSync", "b/InSync", "a/Conflict", "a/Progressing", "a/Paused", "news/InSync", "z/new"];
     let (informer, script) = Script::synced(&keys).await;
     script.send(WatchEvent::Added(undecodable("a/bad", 20))).await;
     let controller = Controller::new("test", &informer).reconcile(|key: ObjectKey, _: Context| async move {
         if key.as_str() == "b/InSync" { Err(Error::terminal("no hope")) } else { Ok(Action::done()) }
     });
     let page = counting(echo(), &informer, controller).await;
-    page.until("/api/pipeline", "/controllers/0/runs", 7).await;
+    page.until("/api/pipeline", "/controllers/0/runs", 8).await;
 
     let found = page.get("/api/resources?state=trouble").await;
-    let counts = json!({"notReady": 2, "progressing": 1, "pending": 1, "paused": 1, "ready": 2});
+    let counts = json!({"notReady": 2, "progressing": 1, "pending": 1, "paused": 1, "ready": 3});
     assert_eq!(found["kinds"], json!([{"kind": "ConfigMap", "counts": counts}]));
     let reasons = json!(["Conflict", "Undecodable", "InSync", "Progressing", null, "Paused"]);
     assert_eq!(column(&found["resources"], "reason"), reasons);
@@ -67,7 +68,7 @@ async fn all_that_is_not_ready_or_failing_is_listed_with_its_reason_and_the_grav
     assert_eq!(json!([failing["name"], failing["failing"]["state"]]), json!(["ConfigMap/b/InSync", "givenUp"]));
 
     assert_eq!(names(&page, "state=paused").await, json!(["ConfigMap/a/Paused"]));
-    assert_eq!(names(&page, "search=configmap/new").await, json!(["ConfigMap/a/new"]));
+    assert_eq!(names(&page, "search=configmap/new").await, json!(["ConfigMap/z/new", "ConfigMap/news/InSync"]));
     assert_eq!(names(&page, "search=quota&state=notReady").await, json!(["ConfigMap/a/Conflict"]));
     assert_eq!(names(&page, "search=hunter2").await, json!([]));
 }
@@ -96,6 +97,19 @@ async fn key_stays_with_the_resource_that_it_wrote_for_and_names_the_key_that_qu
     let found = page.get("/api/keys?search=%22ConfigMap/dev/Conflict%22").await;
     assert_eq!(column(&found["keys"], "key"), json!(["1", "2"]));
     assert_eq!(page.get("/api/keys?search=%22ConfigMap/dev/Conflicting%22").await["total"], 0);
+}
+
+#[test]
+fn failure_is_laid_only_at_the_resources_that_the_key_last_worked_for() {
+    let history = History::new();
+    for resource in [Some("dev/earlier"), Some("dev/latest"), None] {
+        let journal = history.begin(&0, &"retry", Duration::ZERO);
+        resource.into_iter().for_each(|key| journal.works_for(&ConfigMap::api_kind(), &key.into()));
+        history.end(&0, &journal, journal.failure(&"no luck", false));
+    }
+    let mut blamed = Vec::new();
+    history.for_each_failing(|record, _| blamed.extend(record.latest_resources().iter().map(ToString::to_string)));
+    assert_eq!((blamed, history.of(&0, false).0.len()), (vec!["ConfigMap/dev/latest".to_owned()], 2));
 }
 
 #[tokio::test]
