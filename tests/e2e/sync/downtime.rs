@@ -88,8 +88,10 @@ async fn restart_sends_no_write_whatever_the_syncs_report() {
 #[ignore = "slow; .ci/run runs it"]
 async fn what_changed_while_the_operator_was_down_is_put_right() {
     let (_turn, s) = turn().await;
-    for name in ["$listed", "$labelled", "$doomed"] {
-        s.namespace(name, if name == "$labelled" { "labels: {group: $g}" } else { "" }).await;
+    // The selector goes on matching `$staying`. If it matched nothing after the edit, the brake would hold that.
+    let selected = "labels: {group: $g}";
+    for (name, labels) in [("$listed", ""), ("$labelled", selected), ("$staying", selected), ("$doomed", "")] {
+        s.namespace(name, labels).await;
     }
     s.put("$dev/z", "").await;
     let selecting = format!("{DEV_TO_QAT}, namespaceSelector: {{matchLabels: {{group: $g}}}}");
