@@ -6,10 +6,9 @@ use std::{
 };
 
 use futures_util::{Stream, stream::BoxStream};
-use k8s_openapi::apiextensions_apiserver::pkg::apis::apiextensions::v1::CustomResourceDefinition;
 
 use super::{
-    Children, Enqueue, Key, Prepared, Reconciler, Source, Subscription,
+    Built, Children, Enqueue, Key, Reconciler, SetupError, Source, Subscription,
     declared::{Cache, Role},
     marks,
     predicate::Predicate,
@@ -17,7 +16,7 @@ use super::{
     workers::{self, Environment},
 };
 use crate::{
-    informer::{self, Event, SharedInformer},
+    informer::{Event, SharedInformer},
     object::{Entry, Kind, Object, ObjectKey, Scope},
     owner,
     rbac::{Rules, Verb},
@@ -94,45 +93,11 @@ struct Primary<Q> {
     into_feed: fn(Box<dyn Any + Send>) -> Feed<Q>,
 }
 
-/// A mistake in a controller's declarations. The manager returns it before it starts any controller.
-#[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
-#[non_exhaustive]
-pub enum SetupError {
-    /// `owns`, `co_owns`, `marks` or `reconcile_object` was used on a controller made with [`Controller::named`]. They
-    /// need the owner's kind, which only [`Controller::new`] provides.
-    #[error("`owns`, `marks` and `reconcile_object` need to know the owner's kind: start from `Controller::new`")]
-    NoPrimaryKind,
-    /// The [`ObjectReconciler`](super::ObjectReconciler) is for one type, and [`Controller::new`] was given a watch of
-    /// another. This holds the name of the reconciler's type.
-    #[error("the reconciler takes a {0}, so give `Controller::new` a watch of that type")]
-    OtherType(&'static str),
-    /// A kind that holds data was declared as pruned or recreated, without [`Children::destroying_data`].
-    #[error("deleting {0} destroys all that is stored in them. If you mean that, add `.destroying_data()`")]
-    DestroysData(Kind),
-    /// The kind's status cannot hold what `reconcile_object` writes. It lacks `observedGeneration` or `conditions`, or
-    /// it has a required field.
-    #[error("the status of {kind} {problem}")]
-    #[non_exhaustive]
-    Status {
-        /// The kind.
-        kind: Kind,
-        /// What is wrong, and the fix.
-        problem: String,
-    },
-    /// One of the controller's metrics has the name of a metric that is already registered.
-    #[error("cannot register its metrics: {0}")]
-    Metrics(String),
-    /// One of the controller's informers has stopped, or the same kind, scope and type are already cached with a
-    /// different transform.
-    #[error(transparent)]
-    Informer(#[from] informer::Error),
-}
-
 impl Controller {
     /// Starts a controller for the objects of `primary`, like controller-runtime's `For`.
     ///
     /// Each object is reconciled at startup, and again when it is created, updated or deleted. To ignore some updates,
-    /// pass a [`filtered`](informer::Watch::filtered) watch.
+    /// pass a [`filtered`](crate::informer::Watch::filtered) watch.
     ///
     /// `name` appears in logs, metrics and events, and must be unique within the manager. Give it the form of a label
     /// key, such as `backup`, or the API server rejects the controller's events.
@@ -155,9 +120,9 @@ impl Controller {
     /// When a child is created, changed or deleted, the owner in its controller reference is reconciled. If that
     /// reference changes, both the old and the new owner are reconciled.
     ///
-    /// Pass a [`Watch`](informer::Watch) to create and update children, or [`Children`] to allow more, such as pruning.
-    /// The controller also gets `update` on its own kind's `finalizers` subresource, which some clusters require for
-    /// setting an owner reference.
+    /// Pass a [`Watch`](crate::informer::Watch) to create and update children, or [`Children`] to allow more, such as
+    /// pruning. The controller also gets `update` on its own kind's `finalizers` subresource, which some clusters
+    /// require for setting an owner reference.
     ///
     /// To save memory, children of a built-in kind are cached as [`Packed`] bytes and decoded on each read. That does
     /// not apply if they are pruned or filtered, or if the manager has a decoded cache of the type anyway.
@@ -380,8 +345,9 @@ impl<Q: Key> Controller<Q> {
         self.on_event(source, |_, _| {})
     }
 
-    /// Calls `map` when the API server starts or stops serving the kind of an [optional](informer::Watch::optional)
-    /// watch, and reconciles the keys that it adds. It also declares the kind, as [`reads`](Self::reads) does.
+    /// Calls `map` when the API server starts or stops serving the kind of an
+    /// [optional](crate::informer::Watch::optional) watch, and reconciles the keys that it adds. It also declares the
+    /// kind, as [`reads`](Self::reads) does.
     ///
     /// Use it to react when another project's CRD is installed. A new kind has no objects yet, so it causes no watch
     /// event.
@@ -482,37 +448,5 @@ fn namespace_of<Q: Key>(key: &Q) -> Option<&str> {
 impl<Q> fmt::Debug for Controller<Q> {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         f.debug_struct("Controller").field("name", &self.name).field("workers", &self.workers).finish_non_exhaustive()
-    }
-}
-
-/// Adds a controller's subscriptions, which are not yet started.
-type Prepare = Box<dyn FnOnce(&Environment, &mut Vec<Subscription>) -> Result<Prepared, SetupError> + Send>;
-
-/// A finished controller, from [`Controller::reconcile`] or [`Controller::reconcile_object`]. Pass it to
-/// `manager::main`, an [`Operator`](crate::manager::Operator) or [`Manager::add`](crate::manager::Manager::add).
-#[must_use = "a controller does nothing until it is added to a manager"]
-pub struct Built {
-    pub(crate) name: String,
-    pub(crate) prepare: Prepare,
-    pub(crate) rules: Rules,
-    /// The types that it needs decoded in its caches.
-    pub(crate) decoded: Vec<TypeId>,
-    /// The definition of the kind whose status it keeps.
-    pub(crate) crd: Option<CustomResourceDefinition>,
-    /// What `prepare` will fail with, if that is known already.
-    pub(crate) mistake: Option<SetupError>,
-}
-
-impl Built {
-    /// Returns the RBAC permissions that the controller needs: those that its declarations imply, those for recording
-    /// events, and those added with [`Controller::allow`].
-    pub fn rules(&self) -> &Rules {
-        &self.rules
-    }
-}
-
-impl fmt::Debug for Built {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.debug_tuple("Built").field(&self.name).finish()
     }
 }

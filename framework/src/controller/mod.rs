@@ -43,6 +43,7 @@
 //! rest itself.
 
 mod builder;
+mod built;
 mod cause;
 mod children;
 mod context;
@@ -67,7 +68,8 @@ mod write_log;
 use std::{fmt::Display, hash::Hash};
 
 use crate::object::ObjectKey;
-pub use builder::{Built, Controller, SetupError};
+pub use builder::Controller;
+pub use built::{Built, SetupError};
 pub use cause::{Cause, Change};
 pub use children::{Children, NameTaken, checksum};
 pub use context::Context;
