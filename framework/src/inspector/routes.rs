@@ -20,10 +20,12 @@ use super::{
 };
 
 const REPORTS_AT_ONCE: usize = 2;
+const STYLE: &str = "text/css; charset=utf-8";
 const SCRIPT: &str = "text/javascript; charset=utf-8";
-const FILES: [(&str, &str, &str); 13] = [
+const FILES: [(&str, &str, &str); 14] = [
     ("/", "text/html; charset=utf-8", include_str!("page/index.html")),
-    ("/style.css", "text/css; charset=utf-8", include_str!("page/style.css")),
+    ("/style.css", STYLE, include_str!("page/style.css")),
+    ("/pipeline.css", STYLE, include_str!("page/pipeline.css")),
     ("/icon.svg", "image/svg+xml", include_str!("page/icon.svg")),
     ("/api.js", SCRIPT, include_str!("page/api.js")),
     ("/dom.js", SCRIPT, include_str!("page/dom.js")),
