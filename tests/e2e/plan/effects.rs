@@ -141,4 +141,9 @@ async fn settings_that_are_not_given_are_the_running_operators() {
     let mut command = super::command(&resource("NodeConfig a", ""), &flags);
     let printed = Printed::by(command.env("KUBECONFIG", cluster.kubeconfig()));
     printed.assert(0, &["--domain=shop.test", "--mesh-mode=sidecar", "those of Deployment"]);
+
+    // A gate does not guess at what the pod alone knows.
+    let from_elsewhere = deployment.replace("  args:", "  envFrom: [{configMapRef: {name: flags}}]\n        args:");
+    cluster.apply(&from_elsewhere.replace("$ops", &scope.expand("$ops"))).await;
+    Printed::by(command.arg("--fail-on=dangling")).assert(1, &["--fail-on needs", "--trust-domain"]);
 }
