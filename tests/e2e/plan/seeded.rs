@@ -19,7 +19,7 @@ const STEPS: usize = 6;
 /// Documents by title, with the kind of those that may be deleted.
 type Files = BTreeMap<&'static str, (Option<Kind>, String)>;
 
-/// Each resource always matches something, since the brake's verdict would otherwise depend on the order of events.
+/// Each selector always matches something, since the brake's verdict would otherwise depend on the order of events.
 fn roll(rng: &mut Rng) -> Files {
     let mut files = Files::new();
     let mut pick = |choices: &[&'static str]| *rng.choice(choices).unwrap();
@@ -42,7 +42,9 @@ fn roll(rng: &mut Rng) -> Files {
             "ConfigMapCopy $all",
             Some(ConfigMapCopy::api_kind()),
             format!(
-                "sourceNamespace: $src, targetNamespace: $anchor, namespaceSelector: {{matchLabels: {{tier: {}}}}}, excludeKeys: [{}]",
+                "sourceNamespace: $src, targetNamespace: $anchor, \
+                 namespaceSelector: {{matchExpressions: [{{key: tier, operator: In, values: [$steady, {}]}}]}}, \
+                 excludeKeys: [{}]",
                 pick(&["$gold", "$silver"]),
                 pick(&["a", "c"]),
             ),
@@ -93,7 +95,9 @@ fn fixed() -> String {
     let namespaces = ["$src", "$a", "$b", "$c"].map(|name| core(&format!("Namespace {name}"), "", "")).concat();
     let nodes = ["$gpu", "$cpu"].map(|pool| core(&format!("Node {pool}"), &format!("pool: {pool}"), "")).concat();
     let anchors = core("Namespace $anchor", "team: $anchor", "") + &core("ConfigMap $src/always", "", "data: {k: v}");
-    namespaces + &nodes + &anchors + &follower()
+    // Both syncs select it, and no config changes its labels.
+    let steady = core("Namespace $steady", "tier: $steady, meshed: $mesh", "");
+    namespaces + &nodes + &anchors + &steady + &follower()
 }
 
 /// Without what the files themselves write, and without a copy that was merely made again.
