@@ -27,6 +27,8 @@ pub(crate) struct Survey {
     pub targets: Vec<WantedCopy>,
     /// The number of further targets that cannot be filled, as in named namespaces that do not exist.
     pub unfillable: usize,
+    /// See [`Rule::has_unmatched_selector`].
+    pub has_unmatched_selector: bool,
     /// The copies that it owns and no longer wants.
     pub unwanted: Vec<ObjectKey>,
     pub findings: Vec<Finding>,
@@ -86,8 +88,7 @@ pub(crate) fn survey(caches: &Caches, sync: &Arc<SyncView>) -> (Survey, Memory) 
         let removals = fates.iter().filter(|(_, fate)| matches!(fate, Fate::Unwanted(_))).count();
         let impact = Impact {
             matches_something,
-            has_unmatched_selector: removals > 0
-                && rule.has_unmatched_selector(&destinations(caches, sync, rule, &mut Vec::new()).0),
+            has_unmatched_selector: survey.has_unmatched_selector,
             matches_too_much: memory.limited_to.is_some(),
             holdings: copies.len(),
             removals,
@@ -109,6 +110,7 @@ fn wanted(caches: &Caches, sync: &SyncView, rule: &Rule, memory: &Memory) -> Sur
     survey.sources = sources(caches, sync, rule, memory, &mut survey.findings);
     let (namespaces, missing) = destinations(caches, sync, rule, &mut survey.findings);
     survey.unfillable = missing * survey.sources.len();
+    survey.has_unmatched_selector = rule.has_unmatched_selector(&namespaces);
     for (index, source) in survey.sources.iter().enumerate() {
         let (name, itself) = (rule.copy_name(source.name()), source.key());
         let targets = namespaces.iter().map(|namespace| WantedCopy {
